@@ -1,0 +1,1 @@
+//! Async values on a work-stealing thread pool.

@@ -1,1 +1,18 @@
 //! Support for the black-box tests.
+#![cfg(not(loom))]
+
+mod child;
+mod counting;
+mod drops;
+mod gate;
+mod panics;
+#[cfg(target_os = "linux")]
+pub mod usage;
+mod watchdog;
+
+pub use child::{alone, alone_output};
+pub use counting::{Allocations, CountingAllocator};
+pub use drops::{DropToken, Drops, OnDrop};
+pub use gate::{Counter, Gate, Log};
+pub use panics::panic_message;
+pub use watchdog::{DEADLINE, SMALL_STACK, eventually, on_small_stack, watchdog};

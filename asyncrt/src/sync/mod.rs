@@ -1,0 +1,23 @@
+//! The one facade for atomics, locks, threads and spinning.
+//!
+//! Lock-free code imports these from here and nowhere else. Under `--cfg loom` they are loom's,
+//! so the models check the source that ships.
+
+#[cfg(loom)]
+mod model;
+#[cfg(not(loom))]
+mod real;
+
+#[cfg(loom)]
+pub(crate) use model::*;
+#[cfg(not(loom))]
+pub(crate) use real::*;
+
+pub(crate) use crossbeam_utils::CachePadded;
+pub(crate) use std::sync::Arc;
+pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+
+/// Picks a capacity. Loom gets a tiny one, so that growth and overflow happen within a few steps.
+pub(crate) const fn capacity(shipped: usize, modelled: usize) -> usize {
+    if cfg!(loom) { modelled } else { shipped }
+}

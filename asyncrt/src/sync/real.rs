@@ -1,0 +1,124 @@
+//! The facade as it ships.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+pub(crate) use crossbeam_utils::Backoff;
+pub(crate) use parking_lot::{Mutex, MutexGuard};
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, fence};
+pub(crate) use std::thread::JoinHandle;
+
+/// Declares a thread-local that needs no lazy set-up. Its type must have no destructor: then it
+/// stays usable while the thread's other locals are being destroyed.
+macro_rules! local {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = $init:expr;) => {
+        std::thread_local!($(#[$doc])* static $name: $type = const { $init });
+        const _: () = assert!(!std::mem::needs_drop::<$type>());
+    };
+}
+pub(crate) use local;
+
+/// Declares a static that is built on first use.
+macro_rules! global {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = $init:expr;) => {
+        $(#[$doc])* static $name: once_cell::sync::Lazy<$type> = once_cell::sync::Lazy::new(|| $init);
+    };
+}
+pub(crate) use global;
+
+/// Stands for nearby memory that is reached through raw pointers, so that loom can check those
+/// accesses for races. Here it is nothing at all.
+pub(crate) struct Witness;
+
+impl Witness {
+    #[inline(always)]
+    pub(crate) fn new() -> Self {
+        Self
+    }
+
+    #[inline(always)]
+    pub(crate) fn read(&self) {}
+
+    #[inline(always)]
+    pub(crate) fn write(&self) {}
+}
+
+#[derive(Default)]
+pub(crate) struct Condvar(parking_lot::Condvar);
+
+impl Condvar {
+    /// Sleeps until notified or until `deadline`. May also wake for no reason.
+    pub(crate) fn wait<'a, T>(
+        &self,
+        mut guard: MutexGuard<'a, T>,
+        deadline: Option<Instant>,
+    ) -> MutexGuard<'a, T> {
+        match deadline {
+            Some(deadline) => _ = self.0.wait_until(&mut guard, deadline),
+            None => self.0.wait(&mut guard),
+        }
+        guard
+    }
+
+    pub(crate) fn notify_one(&self) {
+        self.0.notify_one();
+    }
+}
+
+pub(crate) fn has_passed(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| Instant::now() >= deadline)
+}
+
+/// Polls `done` for about `limit` without sleeping, and returns its last answer.
+pub(crate) fn spin_for(limit: Duration, mut done: impl FnMut() -> bool) -> bool {
+    /// When threads outnumber CPUs, the one we wait for may need ours.
+    const YIELD_EVERY: Duration = Duration::from_micros(4);
+    if done() {
+        return true;
+    }
+    let start = Instant::now();
+    let mut next_yield = YIELD_EVERY;
+    loop {
+        for _ in 0..8 {
+            std::hint::spin_loop();
+            if done() {
+                return true;
+            }
+        }
+        let spent = start.elapsed();
+        if spent >= limit {
+            return false;
+        }
+        if spent >= next_yield {
+            yield_now();
+            next_yield = spent + YIELD_EVERY;
+        }
+    }
+}
+
+pub(crate) fn yield_now() {
+    std::thread::yield_now();
+}
+
+pub(crate) fn spawn_thread(
+    name: String,
+    stack_size: usize,
+    body: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    std::thread::Builder::new()
+        .name(name)
+        .stack_size(stack_size)
+        .spawn(body)
+}
+
+pub(crate) fn has_ended(thread: &JoinHandle<()>) -> bool {
+    thread.is_finished()
+}
+
+/// Waits for `thread` to end, unless it is the calling thread.
+pub(crate) fn join_thread(thread: JoinHandle<()>) {
+    if thread.thread().id() != std::thread::current().id() {
+        // Our threads catch every panic of the code they run, so there is no error to pass on.
+        _ = thread.join();
+    }
+}

@@ -1,0 +1,150 @@
+//! Each thread's cache of small blocks: one free list per size class.
+//!
+//! A block is freed into the list of whichever thread frees it, so both fast paths are a few
+//! plain loads and stores. An empty list takes a page's worth of blocks from the [`arena`], and a
+//! full one gives all of its blocks back at once.
+
+use std::alloc::{self, Layout};
+use std::cell::Cell;
+use std::ptr::{self, NonNull};
+
+use super::arena::{self, CLASSES, Class, FreeBlock};
+use crate::sync::local;
+
+struct Bin {
+    first: Cell<*mut FreeBlock>,
+    /// How many more blocks the list may take. It is 0 until the thread has arranged to empty its
+    /// cache on exit, and again after that, which sends every call down the slow paths.
+    room: Cell<usize>,
+}
+
+struct Cache {
+    bins: [Bin; CLASSES],
+    /// Whether a list has overflowed since the last [`trim`].
+    overflowed: Cell<bool>,
+}
+
+local! {
+    static CACHE: Cache = Cache {
+        bins: [const { Bin { first: Cell::new(ptr::null_mut()), room: Cell::new(0) } }; CLASSES],
+        overflowed: Cell::new(false),
+    };
+}
+
+struct EmptyOnExit;
+
+impl Drop for EmptyOnExit {
+    fn drop(&mut self) {
+        CACHE.with(Cache::empty);
+    }
+}
+
+thread_local!(static EMPTY_ON_EXIT: EmptyOnExit = const { EmptyOnExit });
+
+/// How many blocks of `class` this thread may keep: two pages' worth, or none once it is exiting.
+fn allowance(class: Class) -> usize {
+    EMPTY_ON_EXIT
+        .try_with(|_| 2 * class.blocks_per_page())
+        .unwrap_or(0)
+}
+
+impl Bin {
+    fn empty(&self, class: Class) {
+        self.room.set(0);
+        // SAFETY: the list holds free blocks of this class, and we have just given it up.
+        unsafe { arena::give_back(class, self.first.replace(ptr::null_mut())) }
+    }
+}
+
+impl Cache {
+    fn empty(&self) {
+        for (class, bin) in Class::all().zip(&self.bins) {
+            bin.empty(class);
+        }
+    }
+}
+
+/// Returns uninitialised memory for `layout`, whose size must not be zero.
+#[inline(always)]
+pub(crate) fn allocate(layout: Layout) -> NonNull<u8> {
+    let Some(class) = Class::of(layout) else {
+        assert_ne!(layout.size(), 0, "every block has a header");
+        // SAFETY: the size is not zero.
+        let block = unsafe { alloc::alloc(layout) };
+        return NonNull::new(block).unwrap_or_else(|| alloc::handle_alloc_error(layout));
+    };
+    let cached = CACHE.with(
+        #[inline(always)]
+        |cache| {
+            let bin = &cache.bins[class.index()];
+            let block = NonNull::new(bin.first.get())?;
+            // SAFETY: a listed block is free, and starts with its link.
+            bin.first.set(unsafe { block.as_ref().next });
+            bin.room.set(bin.room.get() + 1);
+            Some(block.cast())
+        },
+    );
+    cached.unwrap_or_else(|| refill(class))
+}
+
+#[cold]
+fn refill(class: Class) -> NonNull<u8> {
+    let allowance = allowance(class);
+    let (first, count) = arena::take(class);
+    // SAFETY: `take` gave us the whole list.
+    let rest = unsafe { first.as_ref().next };
+    CACHE.with(|cache| {
+        let bin = &cache.bins[class.index()];
+        // The global allocator, which `take` may call, is free to have used this cache.
+        bin.empty(class);
+        bin.first.set(rest);
+        match allowance {
+            0 => bin.empty(class),
+            _ => bin.room.set(allowance - count),
+        }
+    });
+    first.cast()
+}
+
+/// # Safety
+/// `block` came from `allocate(layout)`, on any thread, and is not used again.
+#[inline(always)]
+pub(crate) unsafe fn free(block: NonNull<u8>, layout: Layout) {
+    let Some(class) = Class::of(layout) else {
+        // SAFETY: `allocate` took a block of this layout from the global allocator.
+        return unsafe { alloc::dealloc(block.as_ptr(), layout) };
+    };
+    CACHE.with(
+        #[inline(always)]
+        |cache| {
+            let bin = &cache.bins[class.index()];
+            let block = block.cast::<FreeBlock>();
+            let next = bin.first.replace(block.as_ptr());
+            // SAFETY: the block is ours now, and every class has room for a link.
+            unsafe { block.write(FreeBlock { next }) };
+            match bin.room.get() {
+                0 => overflow(class),
+                room => bin.room.set(room - 1),
+            }
+        },
+    );
+}
+
+#[cold]
+fn overflow(class: Class) {
+    CACHE.with(|cache| {
+        let bin = &cache.bins[class.index()];
+        bin.empty(class);
+        bin.room.set(allowance(class));
+        cache.overflowed.set(true);
+    });
+}
+
+/// After a burst, empties this thread's cache: its few blocks could keep many chunks alive.
+pub(crate) fn trim() {
+    CACHE.with(|cache| {
+        if cache.overflowed.replace(false) {
+            cache.empty();
+        }
+    });
+}

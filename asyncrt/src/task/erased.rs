@@ -1,0 +1,131 @@
+//! A unit of work behind one thin pointer.
+
+use std::alloc::Layout;
+use std::panic::{self, AssertUnwindSafe};
+use std::ptr::NonNull;
+
+use super::block;
+use crate::diagnostic::Diagnostic;
+use crate::sync::Witness;
+
+/// The first word of anything that can be queued.
+#[repr(C)]
+pub(crate) struct TaskHeader {
+    /// Static. It may be the first field of a larger table, so it is not a reference.
+    pub(crate) vtable: *const TaskVTable,
+}
+
+pub(crate) struct TaskVTable {
+    /// Consumes the task. It may return a task that it made runnable on the calling worker's
+    /// device, to save that one a trip through the queue.
+    pub(crate) run: unsafe fn(NonNull<TaskHeader>) -> Option<Task>,
+    /// Whether the work has been done by other means, so that `run` would only tidy up.
+    pub(crate) is_spent: unsafe fn(NonNull<TaskHeader>) -> bool,
+}
+
+impl TaskVTable {
+    pub(crate) const fn new(run: unsafe fn(NonNull<TaskHeader>) -> Option<Task>) -> Self {
+        Self {
+            run,
+            is_spent: |_| false,
+        }
+    }
+}
+
+/// The right, and the duty, to run some work once. Dropping it leaks the work.
+#[must_use = "a task that is not run or queued is lost"]
+#[derive(Debug)]
+pub(crate) struct Task(NonNull<TaskHeader>);
+
+// SAFETY: `new` takes only `Send` work, and `from_raw` asks the same.
+unsafe impl Send for Task {}
+
+/// Work that can be made into a [`Task`].
+pub(crate) trait Job: Send + 'static {
+    fn run(self);
+
+    /// See [`TaskVTable::is_spent`].
+    fn is_spent(&self) -> bool {
+        false
+    }
+}
+
+impl<F: FnOnce() + Send + 'static> Job for F {
+    #[inline(always)]
+    fn run(self) {
+        self();
+    }
+}
+
+#[repr(C)]
+struct Boxed<J> {
+    header: TaskHeader,
+    witness: Witness,
+    job: J,
+}
+
+impl<J: Job> Boxed<J> {
+    const VTABLE: &'static TaskVTable = &TaskVTable {
+        run: |task| {
+            // SAFETY: `Task::new` wrote this type here, and a task runs once.
+            let boxed = unsafe { task.cast::<Self>().read() };
+            boxed.witness.write();
+            // SAFETY: the contents have moved out. Freeing first means that a panic leaks nothing.
+            unsafe { block::free(task.cast(), Layout::new::<Self>()) };
+            boxed.job.run();
+            None
+        },
+        // SAFETY: as for `run`, and the caller owns the task.
+        is_spent: |task| unsafe { task.cast::<Self>().as_ref() }.job.is_spent(),
+    };
+}
+
+impl Task {
+    #[inline(always)]
+    pub(crate) fn new<J: Job>(job: J) -> Self {
+        let boxed = block::allocate(Layout::new::<Boxed<J>>()).cast::<Boxed<J>>();
+        let header = TaskHeader {
+            vtable: Boxed::<J>::VTABLE,
+        };
+        // SAFETY: the block is fresh and has this type's layout.
+        unsafe {
+            boxed.write(Boxed {
+                header,
+                witness: Witness::new(),
+                job,
+            })
+        };
+        Self(boxed.cast())
+    }
+
+    /// # Safety
+    /// It must be sound to call the header's `run` once, on any thread and at any later time, and
+    /// `is_spent` until then. No other `Task` may stand for that same call.
+    #[inline(always)]
+    pub(crate) unsafe fn from_raw(header: NonNull<TaskHeader>) -> Self {
+        Self(header)
+    }
+
+    #[inline(always)]
+    pub(crate) fn into_raw(self) -> NonNull<TaskHeader> {
+        self.0
+    }
+
+    /// Runs the work, letting a panic through. See [`TaskVTable::run`] for the result.
+    #[inline(always)]
+    pub(crate) fn run(self) -> Option<Task> {
+        // SAFETY: we own the task, and consume it.
+        unsafe { ((*self.0.as_ref().vtable).run)(self.0) }
+    }
+
+    pub(crate) fn is_spent(&self) -> bool {
+        // SAFETY: we own the task, and it has not run.
+        unsafe { ((*self.0.as_ref().vtable).is_spent)(self.0) }
+    }
+}
+
+/// Runs users' code, turning a panic into a `Panicked` error.
+#[inline(always)]
+pub(crate) fn catch<R>(f: impl FnOnce() -> R) -> Result<R, Diagnostic> {
+    panic::catch_unwind(AssertUnwindSafe(f)).map_err(Diagnostic::panicked)
+}

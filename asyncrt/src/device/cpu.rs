@@ -1,0 +1,133 @@
+//! The owner of a device, and its shutdown.
+
+use std::fmt;
+use std::ops::Deref;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
+use super::table::{self, Core};
+use super::{DeviceBuilder, DeviceError, DeviceRef};
+use crate::diagnostic::Result;
+use crate::pool::{self, DeviceId, Mode, Wait, context};
+use crate::sync::Arc;
+
+/// A work-stealing thread pool. It derefs to [`DeviceRef`], which has the methods that give it work.
+///
+/// There is no global pool: a program opens a device and passes `DeviceRef`s around. Up to 255
+/// devices can be open at once, and their values mix freely.
+///
+/// ```
+/// let device = asyncrt::CpuDevice::new()?;
+/// let answer = device.spawn(|| 6 * 7);
+/// assert_eq!(*device.wait(&answer)?, 42);
+/// device.shutdown()?;
+/// # Ok::<(), asyncrt::Diagnostic>(())
+/// ```
+///
+/// # Dropping
+///
+/// The drop closes the device, runs every queued task and all that those queue, and joins the
+/// threads. It does not wait for pending values or suspended futures: once nothing is queued and
+/// every started task is blocked, each blocked `wait` returns a
+/// [`Cancelled`](crate::ErrorKind::Cancelled) error. A task that is in `block_on` has no way to
+/// report one, so the drop waits for it. Inside one of the device's own tasks the drop returns at
+/// once, and the threads end by themselves.
+///
+/// Values and `DeviceRef`s may outlive their device. Work for a closed device runs on the thread
+/// that gives it, so completing a value there runs its waiters.
+///
+/// # After `fork`
+///
+/// A forked child has the parent's devices but not their threads, and another thread may have held
+/// one of the library's locks. The child must not use or drop a device or a value, or open a new
+/// one, unless the parent had no other thread at the time. Calling `exec` is always safe.
+pub struct CpuDevice {
+    handle: DeviceRef,
+    core: Arc<Core>,
+}
+
+// No user code runs while a device's state is half changed.
+impl UnwindSafe for CpuDevice {}
+impl RefUnwindSafe for CpuDevice {}
+
+impl CpuDevice {
+    /// Opens a device with one worker for each CPU that this process may use.
+    ///
+    /// # Errors
+    /// If 255 devices are open, or a thread cannot start.
+    pub fn new() -> Result<Self, DeviceError> {
+        Self::builder().build()
+    }
+
+    /// Starts choosing a device's options.
+    pub fn builder() -> DeviceBuilder {
+        DeviceBuilder::default()
+    }
+
+    pub(super) fn open(id: DeviceId, core: Core) -> Self {
+        let core = Arc::new(core);
+        table::open(id, core.clone());
+        Self {
+            handle: DeviceRef::from_id(id),
+            core,
+        }
+    }
+
+    /// A copyable handle to this device.
+    #[must_use]
+    pub fn handle(&self) -> DeviceRef {
+        self.handle
+    }
+
+    /// Closes the device, as dropping it does.
+    ///
+    /// # Errors
+    /// The first panic of a bare task or a queued waiter that no `wait` has reported. Dropping the
+    /// device discards it.
+    pub fn shutdown(self) -> Result<()> {
+        let core = self.core.clone();
+        drop(self);
+        core.scheduler.take_panic().map_or(Ok(()), Err)
+    }
+}
+
+impl Drop for CpuDevice {
+    fn drop(&mut self) {
+        let id = self.handle.id();
+        table::close(id);
+        if context::running() == Some(id) || context::with_frame_of(id, |frame| frame.is_some()) {
+            return;
+        }
+        let Core {
+            scheduler,
+            finished,
+            ..
+        } = &*self.core;
+        let wait = Wait::new(id, finished.clone(), Mode::Patient);
+        pool::block(&wait, || Some(scheduler.clone())).expect("a patient wait cannot fail");
+        scheduler.join_threads();
+    }
+}
+
+impl Deref for CpuDevice {
+    type Target = DeviceRef;
+
+    fn deref(&self) -> &DeviceRef {
+        &self.handle
+    }
+}
+
+impl From<&CpuDevice> for DeviceRef {
+    #[inline]
+    fn from(device: &CpuDevice) -> Self {
+        device.handle
+    }
+}
+
+impl fmt::Debug for CpuDevice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CpuDevice")
+            .field("index", &self.index())
+            .field("parallelism", &self.core.parallelism)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,45 @@
+//! Why a device could not be opened.
+
+use std::io;
+
+use crate::diagnostic::Diagnostic;
+
+/// Why a [`CpuDevice`](crate::CpuDevice) could not be opened.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum DeviceError {
+    /// The builder asked for no workers.
+    #[error("a device needs at least one thread; use `single_threaded` for one that has none")]
+    ZeroThreads,
+    /// The builder asked for more workers than a device can have.
+    #[error("{requested} threads were asked for, and a device can have at most {limit}")]
+    #[non_exhaustive]
+    TooManyThreads {
+        /// The number asked for.
+        requested: usize,
+        /// The most that a device can have.
+        limit: usize,
+    },
+    /// Every device index is in use.
+    #[error("255 devices are open already; drop one, or share a device through its `DeviceRef`")]
+    TooManyDevices,
+    /// The thread name has a NUL character, which no operating system accepts.
+    #[error("a thread name cannot contain a NUL character")]
+    InvalidThreadName,
+    /// The operating system refused to start a worker. Those already started have been stopped.
+    #[error("worker thread {worker} could not start: {source}")]
+    #[non_exhaustive]
+    ThreadStart {
+        /// The worker's index.
+        worker: usize,
+        /// What the operating system said.
+        source: io::Error,
+    },
+}
+
+impl From<DeviceError> for Diagnostic {
+    #[track_caller]
+    fn from(error: DeviceError) -> Self {
+        Self::from_error(error)
+    }
+}

@@ -1,0 +1,109 @@
+//! Lock-free access to something that can be closed, and later replaced.
+//!
+//! One word holds the epoch, two flags, and the number of threads inside:
+//!
+//! | Flags | Meaning | Who may touch the content |
+//! |---|---|---|
+//! | none | vacant | nobody |
+//! | `OCCUPIED` | being opened | the opener |
+//! | `OCCUPIED`, `OPEN` | open | those inside, to read |
+//! | `OCCUPIED` | closing | those inside, to read; then the last one out, to drop it |
+//!
+//! So the content is dropped after every use of it has ended, and nobody waits for anybody.
+
+use std::cell::UnsafeCell;
+use std::ops::Deref;
+
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, Witness};
+
+const EPOCH: usize = 0xff;
+const OPEN: usize = 1 << 8;
+const OCCUPIED: usize = 1 << 9;
+const INSIDE: usize = 1 << 10;
+
+pub(crate) struct Gate<T> {
+    word: AtomicUsize,
+    content: UnsafeCell<Option<T>>,
+    witness: Witness,
+}
+
+// SAFETY: threads share the content by reference, and any of them may drop it.
+unsafe impl<T: Send + Sync> Sync for Gate<T> {}
+
+/// Keeps the content alive.
+pub(crate) struct Pass<'a, T>(&'a Gate<T>);
+
+fn admits(word: usize, epoch: u8) -> bool {
+    word & (OPEN | EPOCH) == OPEN | usize::from(epoch)
+}
+
+impl<T> Gate<T> {
+    pub(crate) fn new() -> Self {
+        Self {
+            word: AtomicUsize::new(0),
+            content: UnsafeCell::new(None),
+            witness: Witness::new(),
+        }
+    }
+
+    /// # Panics
+    /// If the last content has not been dropped.
+    pub(crate) fn open(&self, epoch: u8, content: T) {
+        // ORDERING: Acquire meets the Release that vacated the gate.
+        let before = self.word.fetch_or(OCCUPIED, Acquire);
+        assert_eq!(before & OCCUPIED, 0, "a gate is opened only when vacant");
+        self.witness.write();
+        // SAFETY: we are the opener.
+        unsafe { *self.content.get() = Some(content) };
+        // ORDERING: Release hands the content to the Acquire in `enter`.
+        self.word
+            .swap(OCCUPIED | OPEN | usize::from(epoch), Release);
+    }
+
+    pub(crate) fn is_open(&self, epoch: u8) -> bool {
+        // ORDERING: Relaxed, as nothing is read on the strength of it.
+        admits(self.word.load(Relaxed), epoch)
+    }
+
+    pub(crate) fn enter(&self, epoch: u8) -> Option<Pass<'_, T>> {
+        let step_in = |word| admits(word, epoch).then(|| word + INSIDE);
+        // ORDERING: Acquire meets the Release in `open`.
+        self.word
+            .fetch_update(Acquire, Relaxed, step_in)
+            .ok()
+            .map(|_| Pass(self))
+    }
+
+    /// Admits nobody more. Does nothing if `epoch` is not the open one.
+    pub(crate) fn close(&self, epoch: u8) {
+        if let Some(_pass) = self.enter(epoch) {
+            // ORDERING: Relaxed, as dropping the pass follows on the same word.
+            self.word.fetch_and(!OPEN, Relaxed);
+        }
+    }
+}
+
+impl<T> Deref for Pass<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.witness.read();
+        // SAFETY: we are inside, so the content is there and nobody writes it.
+        unsafe { (*self.0.content.get()).as_ref().unwrap_unchecked() }
+    }
+}
+
+impl<T> Drop for Pass<'_, T> {
+    fn drop(&mut self) {
+        let gate = self.0;
+        // ORDERING: Release puts what we did inside before the last one's Acquire.
+        if gate.word.fetch_sub(INSIDE, AcqRel) & !EPOCH == OCCUPIED | INSIDE {
+            gate.witness.write();
+            // SAFETY: the gate is closed and we are the last one out.
+            let content = unsafe { (*gate.content.get()).take() };
+            // ORDERING: Release, to the next `open`.
+            gate.word.fetch_and(!OCCUPIED, Release);
+            drop(content);
+        }
+    }
+}

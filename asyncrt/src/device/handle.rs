@@ -1,0 +1,166 @@
+//! The copyable handle to a device, and the ways that a task reaches it.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::table::{self, Core};
+use crate::diagnostic::Result;
+use crate::pool::{self, DeviceId, Urgency, Wait, closed, context};
+use crate::sync::{Arc, spin_for};
+use crate::task::Task;
+
+/// A two-byte, copyable handle to a [`CpuDevice`](crate::CpuDevice), with all the methods that
+/// give it work or wait for that work.
+///
+/// It does not keep the device open. Work for a closed device runs on the thread that gives it. The
+/// handle is an index and an epoch, which tells 256 uses of the index apart; a handle kept for
+/// longer than that may come to mean a newer device.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct DeviceRef(DeviceId);
+
+impl DeviceRef {
+    /// Inside a task, a waiter or a fork: its device.
+    #[must_use]
+    pub fn current() -> Option<Self> {
+        context::running().map(Self)
+    }
+
+    /// The device's place in the table of open devices, below 255.
+    #[must_use]
+    pub fn index(self) -> u8 {
+        self.0.index()
+    }
+
+    /// Whether the device has not yet begun to shut down.
+    #[must_use]
+    pub fn is_open(self) -> bool {
+        table::is_open(self.0)
+    }
+
+    /// How many tasks the device runs at once: 1 if it is single-threaded, seeded or shut down.
+    #[must_use]
+    pub fn parallelism(self) -> usize {
+        context::with_worker(self.0, |worker| match worker {
+            Some(worker) => worker.pool().worker_count().max(1),
+            None => self.core().map_or(1, |core| core.parallelism),
+        })
+    }
+
+    /// Queues a task that gives no result.
+    ///
+    /// If it panics, the device keeps the panic. A [`wait`](Self::wait) that could otherwise hang
+    /// returns it, or else [`shutdown`](crate::CpuDevice::shutdown) does.
+    #[inline]
+    pub fn add_task(self, task: impl FnOnce() + Send + 'static) {
+        self.submit(Task::new(task), Urgency::Parallel);
+    }
+
+    /// Queues a task to run next on this worker, while its data is still in the cache.
+    ///
+    /// It wakes no other worker unless more work is queued here, but an idle one steals it within
+    /// about a millisecond. Off the device's workers this is [`add_task`](Self::add_task).
+    #[inline]
+    pub fn add_local_task(self, task: impl FnOnce() + Send + 'static) {
+        self.submit(Task::new(task), Urgency::Next);
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_id(id: DeviceId) -> Self {
+        Self(id)
+    }
+
+    #[inline(always)]
+    pub(crate) fn id(self) -> DeviceId {
+        self.0
+    }
+
+    /// The device, if it is open or still shutting down.
+    pub(crate) fn core(self) -> Option<Arc<Core>> {
+        table::find(self.0)
+    }
+
+    #[inline(always)]
+    pub(crate) fn submit(self, task: Task, urgency: Urgency) {
+        context::with_worker(self.0, |worker| match worker {
+            Some(worker) => worker.push(task, urgency),
+            None => self.submit_shared(task),
+        });
+    }
+
+    /// Queues a task behind the work that has come from outside the device.
+    #[inline(never)]
+    pub(crate) fn submit_shared(self, task: Task) {
+        match table::enter(self.0) {
+            Some(open) => open.scheduler.submit(task),
+            None => context::with_frame_of(self.0, |frame| match frame {
+                Some(frame) => frame.seat.submit(task),
+                None => closed::run(self.0, task),
+            }),
+        }
+    }
+
+    /// See [`pool::block`].
+    pub(crate) fn block(self, wait: &Wait) -> Result<()> {
+        pool::block(wait, || self.core().map(|core| core.scheduler.clone()))
+    }
+
+    /// Whether the device's tasks run while no thread is blocked on it.
+    pub(crate) fn runs_unattended(self) -> bool {
+        context::with_worker(self.0, |worker| match worker {
+            Some(worker) => worker.pool().has_workers(),
+            None => table::enter(self.0).is_some_and(|open| open.runs_unattended),
+        })
+    }
+
+    /// Polls `done` for about as long as blocking and waking would take, if that can help.
+    pub(crate) fn spin_until(self, mut done: impl FnMut() -> bool) -> bool {
+        done() || (self.runs_unattended() && spin_for(Duration::from_micros(30), done))
+    }
+
+    /// Discards the tasks that this thread queued last, for as long as they are spent.
+    pub(crate) fn sweep(self) {
+        context::with_worker(self.0, |worker| match worker {
+            Some(worker) => worker.sweep(),
+            None => {
+                closed::sweep();
+                if let Some(core) = self.core() {
+                    core.scheduler.sweep();
+                }
+            }
+        });
+    }
+
+    /// On a seeded device, draws a number below `choices`.
+    pub(crate) fn pick(self, choices: usize) -> Option<usize> {
+        if choices < 2 || context::worker_device() == self.0 {
+            return None;
+        }
+        self.core()?.scheduler.pick(choices)
+    }
+
+    /// On a seeded device, puts `items` in a random order.
+    pub(crate) fn shuffle<T>(self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            let Some(other) = self.pick(last + 1) else {
+                return;
+            };
+            items.swap(last, other);
+        }
+    }
+}
+
+impl From<&DeviceRef> for DeviceRef {
+    #[inline]
+    fn from(device: &DeviceRef) -> Self {
+        *device
+    }
+}
+
+impl fmt::Debug for DeviceRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DeviceRef")
+            .field("index", &self.index())
+            .field("epoch", &self.0.epoch())
+            .finish()
+    }
+}

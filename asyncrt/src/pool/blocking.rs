@@ -1,0 +1,54 @@
+//! The one way in which a thread blocks.
+
+use super::context::{self, Frame};
+use super::{Mode, Scheduler, Wait, closed};
+use crate::diagnostic::Result;
+use crate::sync::Arc;
+
+/// Blocks until `wait` is over, first giving up every seat that the thread holds. `scheduler`
+/// finds that of the wait's device, if it still has one.
+///
+/// Fails if the wait was interrupted, or if it needed a spare thread and got none.
+pub(crate) fn block(
+    wait: &Wait,
+    scheduler: impl FnOnce() -> Option<Arc<dyn Scheduler>>,
+) -> Result<()> {
+    closed::drain_then(wait, || {
+        if wait.is_over() {
+            return Ok(());
+        }
+        context::with_frame(|top| {
+            let Some(own) = top.filter(|frame| frame.device == wait.device) else {
+                return aside(top, wait, || match scheduler() {
+                    Some(scheduler) => scheduler.attend(wait),
+                    None => wait.park(),
+                });
+            };
+            context::with_worker(wait.device, |worker| match worker {
+                Some(worker) if worker.pool().works_during(wait.mode) => {
+                    aside(own.parent, wait, || worker.work_until(wait, true))
+                }
+                _ => aside(top, wait, || wait.park()),
+            })
+        })
+    })?;
+    match wait.mode {
+        Mode::Value | Mode::Donate => wait.signal.take_verdict().map_or(Ok(()), Err),
+        Mode::Patient | Mode::Fork => Ok(()),
+    }
+}
+
+/// Calls `sleep` with the seats of `frame` and of those below it given up.
+fn aside(frame: Option<&Frame<'_>>, wait: &Wait, sleep: impl FnOnce()) -> Result<()> {
+    // An enclosing blocking call has dealt with a frame that is aside, and with all below it.
+    let Some(frame) = frame.filter(|frame| !frame.aside.get()) else {
+        sleep();
+        return Ok(());
+    };
+    frame.seat.step_aside(wait)?;
+    frame.aside.set(true);
+    let result = aside(frame.parent, wait, sleep);
+    frame.aside.set(false);
+    frame.seat.step_back(wait);
+    result
+}

@@ -1,0 +1,104 @@
+//! A first-in, first-out queue of tasks that any thread can add to without a lock.
+//!
+//! Producers push on a stack. Consumers take turns under a lock: when the backlog is empty, one
+//! takes the whole stack and reverses it. Nothing is ever popped from the stack singly, so there
+//! is no ABA problem, and a producer never reads another's node.
+
+use std::alloc::Layout;
+use std::ptr::{self, NonNull};
+
+use crate::sync::{Acquire, AtomicBool, AtomicPtr, Mutex, Relaxed, Release, Witness};
+use crate::task::{Task, block};
+
+struct Node {
+    next: *mut Node,
+    task: Task,
+    witness: Witness,
+}
+
+/// A list of nodes, oldest first.
+struct Backlog(*mut Node);
+
+// SAFETY: the list owns its nodes, and tasks are `Send`.
+unsafe impl Send for Backlog {}
+
+pub(crate) struct Injector {
+    newest: AtomicPtr<Node>,
+    /// Written under the lock of `backlog`.
+    has_backlog: AtomicBool,
+    backlog: Mutex<Backlog>,
+}
+
+impl Injector {
+    pub(crate) fn new() -> Self {
+        Self {
+            newest: AtomicPtr::new(ptr::null_mut()),
+            has_backlog: AtomicBool::new(false),
+            backlog: Mutex::new(Backlog(ptr::null_mut())),
+        }
+    }
+
+    pub(crate) fn push(&self, task: Task) {
+        let node = block::allocate(Layout::new::<Node>())
+            .cast::<Node>()
+            .as_ptr();
+        let mut next = ptr::null_mut();
+        // SAFETY: the block is fresh, and is ours until the exchange succeeds.
+        unsafe {
+            node.write(Node {
+                next,
+                task,
+                witness: Witness::new(),
+            })
+        };
+        // ORDERING: Release hands the node and its task to the Acquire swap in `pop`. Later pushes
+        // continue the release sequence.
+        while let Err(now) = self.newest.compare_exchange(next, node, Release, Relaxed) {
+            next = now;
+            // SAFETY: as above.
+            unsafe { (*node).next = next };
+        }
+    }
+
+    /// A hint. It misses a push that happened before it only while another thread is in `pop`.
+    #[inline]
+    pub(crate) fn has_work(&self) -> bool {
+        // ORDERING: Relaxed. The sleep protocol's fences order it where that matters.
+        !self.newest.load(Relaxed).is_null() || self.has_backlog.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn pop(&self) -> Option<Task> {
+        if self.has_work() {
+            self.pop_locked()
+        } else {
+            None
+        }
+    }
+
+    fn pop_locked(&self) -> Option<Task> {
+        let mut backlog = self.backlog.lock();
+        if backlog.0.is_null() {
+            // ORDERING: Acquire meets the Release exchange in `push`.
+            let mut stack = self.newest.swap(ptr::null_mut(), Acquire);
+            while !stack.is_null() {
+                // SAFETY: the swap made every node of the stack ours.
+                let older = unsafe {
+                    (*stack).witness.write();
+                    ptr::replace(&raw mut (*stack).next, backlog.0)
+                };
+                (backlog.0, stack) = (stack, older);
+            }
+        }
+        let oldest = NonNull::new(backlog.0)?;
+        // SAFETY: the backlog owns the node, which leaves it here.
+        let node = unsafe { oldest.read() };
+        backlog.0 = node.next;
+        // ORDERING: Relaxed, as for `has_work`.
+        self.has_backlog.store(!node.next.is_null(), Relaxed);
+        drop(backlog);
+        // SAFETY: `push` allocated it, and its contents have moved out.
+        unsafe { block::free(oldest.cast(), Layout::new::<Node>()) };
+        Some(node.task)
+    }
+}

@@ -1,0 +1,109 @@
+//! Starting and joining a scheduler's threads.
+
+use std::io;
+
+use super::{Scheduler, context};
+use crate::diagnostic::{Diagnostic, ErrorKind};
+use crate::sync::{self, Arc, JoinHandle, Mutex};
+use crate::task::catch;
+
+/// A hook is told the thread's worker index. A spare thread has none.
+pub(crate) type Hook = Arc<dyn Fn(Option<usize>) + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct ThreadConfig {
+    pub(crate) name: String,
+    pub(crate) stack_size: usize,
+    pub(crate) max_spares: usize,
+    pub(crate) on_start: Option<Hook>,
+    pub(crate) on_stop: Option<Hook>,
+}
+
+pub(super) struct Threads {
+    pub(super) config: ThreadConfig,
+    handles: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl Threads {
+    pub(super) fn new(config: ThreadConfig) -> Self {
+        Self {
+            config,
+            handles: Mutex::new(Vec::new()),
+        }
+    }
+
+    /// Starts a thread. `body` is given the stack address at which half of the stack is used.
+    pub(super) fn start(
+        &self,
+        worker: Option<usize>,
+        body: impl FnOnce(usize) + Send + 'static,
+    ) -> io::Result<()> {
+        let ThreadConfig {
+            name, stack_size, ..
+        } = &self.config;
+        let name = match worker {
+            Some(index) => format!("{name}-{index}"),
+            None => format!("{name}-spare"),
+        };
+        let half = stack_size / 2;
+        let thread = sync::spawn_thread(name, *stack_size, move || {
+            body(context::stack_position().saturating_sub(half));
+        })?;
+        self.handles.lock().push(thread);
+        Ok(())
+    }
+
+    /// Runs the start hook, which can ask for the thread's device.
+    pub(super) fn started(&self, worker: Option<usize>, scheduler: &dyn Scheduler) {
+        run_hook(self.config.on_start.as_ref(), worker, scheduler);
+    }
+
+    /// Runs the stop hook. The thread has left its frame, as it will run no more tasks.
+    pub(super) fn stopping(&self, worker: Option<usize>, scheduler: &dyn Scheduler) {
+        run_hook(self.config.on_stop.as_ref(), worker, scheduler);
+    }
+
+    /// Frees the stacks of threads that have retired. Call it under no lock: it waits for their
+    /// thread-local destructors.
+    pub(super) fn join_retired(&self) {
+        let ended = |thread: &mut JoinHandle<()>| sync::has_ended(thread);
+        let retired: Vec<_> = self.handles.lock().extract_if(.., ended).collect();
+        retired.into_iter().for_each(sync::join_thread);
+    }
+
+    pub(super) fn join_all(&self) {
+        let threads = std::mem::take(&mut *self.handles.lock());
+        threads.into_iter().for_each(sync::join_thread);
+    }
+
+    /// Fails if `spares` spare threads are all that the device may have.
+    pub(super) fn check_spare_limit(&self, spares: usize) -> Result<(), Diagnostic> {
+        let limit = self.config.max_spares;
+        if spares < limit {
+            return Ok(());
+        }
+        Err(Diagnostic::of_kind(
+            ErrorKind::Limit,
+            format!(
+                "this wait needs a spare thread, and the device's limit of {limit} is reached; \
+                 use a continuation or a future in its place, or raise `max_spare_threads`"
+            ),
+        ))
+    }
+
+    pub(super) fn start_spare(
+        &self,
+        body: impl FnOnce(usize) + Send + 'static,
+    ) -> Result<(), Diagnostic> {
+        self.start(None, body).map_err(|error| {
+            let message = format!("this wait needs a spare thread, and none could start: {error}");
+            Diagnostic::of_kind(ErrorKind::Limit, message)
+        })
+    }
+}
+
+fn run_hook(hook: Option<&Hook>, worker: Option<usize>, scheduler: &dyn Scheduler) {
+    if let Some(Err(panic)) = hook.map(|hook| catch(|| hook(worker))) {
+        scheduler.keep_panic(panic);
+    }
+}

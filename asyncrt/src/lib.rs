@@ -1,5 +1,51 @@
-//! Async values on a work-stealing thread pool.
+//! Reference-counted, write-once async values with continuations, on a work-stealing thread pool.
+//!
+//! An [`AsyncValueRef`] is a handle to a value that is pending at first, and then holds a payload
+//! or a [`Diagnostic`] for good. Work is attached to values and runs on a [`CpuDevice`] as soon as
+//! its inputs are ready, so a program states its dependencies and no thread blocks on them.
+//!
+//! ```
+//! use asyncrt::{AsyncValueRef, CpuDevice};
+//!
+//! let device = CpuDevice::new()?;
+//! let source = AsyncValueRef::<String>::allocate(&device);
+//! let words = source.map(|text| text.split(' ').count());
+//! let bytes = source.map(String::len);
+//! let average = device.spawn_after((words, bytes), |(words, bytes)| bytes / words);
+//!
+//! source.emplace("one two six".to_owned());
+//! assert_eq!(*device.wait(&average)?, 3);
+//! # Ok::<(), asyncrt::Diagnostic>(())
+//! ```
+//!
+//! The design is that of `AsyncValue` in Modular's AsyncRT.
+
+// Doc examples need real threads, which a loom build does not have.
+#![cfg(not(all(doctest, loom)))]
+#![deny(unsafe_code)]
+
+// Each layer uses only those listed before it.
+mod sync;
 
 mod diagnostic;
 
+mod task;
+
+mod pool;
+
+mod device;
+
+mod value;
+
+mod flow;
+
+mod fork;
+
+pub use device::{CpuDevice, DeviceBuilder, DeviceError, DeviceRef};
 pub use diagnostic::{Diagnostic, ErrorKind, Location, Result};
+pub use flow::{Available, Inputs, Payloads, PayloadsIter, ValueFuture};
+pub use fork::Scope;
+pub use pool::{Task, WorkQueue, WorkerStats};
+pub use value::{
+    AnyAsyncValueRef, AsyncValueRef, AsyncView, Promise, TypeId, live_values, register_type,
+};

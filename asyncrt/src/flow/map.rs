@@ -1,0 +1,100 @@
+//! Values that are computed from one other.
+
+use super::inputs::apply;
+use crate::diagnostic::{Diagnostic, ErrorKind, Result};
+use crate::task::catch;
+use crate::value::raw::Unresolved;
+use crate::value::{AsyncValueRef, raw};
+
+impl<T: Send + Sync + 'static> AsyncValueRef<T> {
+    /// The value that `f` makes from this one's payload, as a task on this value's device.
+    ///
+    /// An error skips `f` and passes on unchanged. A panic in `f` becomes a
+    /// [`Panicked`](ErrorKind::Panicked) error.
+    #[inline]
+    pub fn map<U: Send + Sync + 'static>(
+        &self,
+        f: impl FnOnce(&T) -> U + Send + 'static,
+    ) -> AsyncValueRef<U> {
+        self.try_map(|payload| Ok(f(payload)))
+    }
+
+    /// As [`map`](Self::map), for a step that can fail.
+    #[inline]
+    pub fn try_map<U: Send + Sync + 'static>(
+        &self,
+        f: impl FnOnce(&T) -> Result<U> + Send + 'static,
+    ) -> AsyncValueRef<U> {
+        raw::map(self, |input| apply(input, f))
+    }
+
+    /// As [`map`](Self::map), for a step that starts more work and returns its value.
+    pub fn flat_map<U: Send + Sync + 'static>(
+        &self,
+        f: impl FnOnce(&T) -> AsyncValueRef<U> + Send + 'static,
+    ) -> AsyncValueRef<U> {
+        let (producer, result) = Unresolved::new(self.device());
+        raw::then(self, |input| {
+            match catch(|| apply(input, |payload| Ok(f(payload)))) {
+                Ok(Ok(target)) => producer.resolve(target.into()),
+                Ok(Err(error)) | Err(error) => producer.fail(error),
+            }
+        });
+        result
+    }
+
+    /// As [`map`](Self::map), but moves the payload into `f`, for a pass that changes it in place.
+    ///
+    /// If the value is not [unique](Self::is_unique) when `f` would start, the result is a
+    /// [`Shared`](ErrorKind::Shared) error. Another consumer that has not finished makes that a
+    /// race, so order the two: join on the reader's result, and take the payload after that.
+    ///
+    /// ```
+    /// use asyncrt::{AsyncValueRef, CpuDevice};
+    ///
+    /// let device = CpuDevice::new()?;
+    /// let module = device.spawn(|| vec![3, 1, 2]);
+    /// let size = module.map(|module| module.len());
+    /// // `size` has let go of the module by the time it is ready.
+    /// let sorted = size.flat_map(move |_| {
+    ///     module.map_owned(|mut module| {
+    ///         module.sort();
+    ///         module
+    ///     })
+    /// });
+    /// assert_eq!(device.wait(&sorted)?, &[1, 2, 3]);
+    /// # Ok::<(), asyncrt::Diagnostic>(())
+    /// ```
+    #[inline]
+    pub fn map_owned<U: Send + Sync + 'static>(
+        self,
+        f: impl FnOnce(T) -> U + Send + 'static,
+    ) -> AsyncValueRef<U> {
+        self.try_map_owned(|payload| Ok(f(payload)))
+    }
+
+    /// As [`map_owned`](Self::map_owned), for a step that can fail.
+    #[inline]
+    pub fn try_map_owned<U: Send + Sync + 'static>(
+        self,
+        f: impl FnOnce(T) -> Result<U> + Send + 'static,
+    ) -> AsyncValueRef<U> {
+        raw::map_owned(self, |input| f(input.into_payload()?))
+    }
+
+    /// Moves the payload out of a value that is ready.
+    #[inline]
+    pub(crate) fn into_payload(self) -> Result<T> {
+        self.try_unwrap()
+            .map_err(|value| value.diagnostic().cloned().unwrap_or_else(shared::<T>))
+    }
+}
+
+#[cold]
+fn shared<T>() -> Diagnostic {
+    let message = format!(
+        "cannot move the `{}` out of its value, which has another handle or an unfinished consumer",
+        std::any::type_name::<T>()
+    );
+    Diagnostic::of_kind(ErrorKind::Shared, message)
+}

@@ -1,0 +1,89 @@
+//! Tasks that give a value, now or after their inputs.
+
+use super::inputs::{Inputs, all_ready, apply};
+use crate::device::DeviceRef;
+use crate::diagnostic::Result;
+use crate::value::{AsyncValueRef, raw};
+
+impl DeviceRef {
+    /// Runs `f` as a task, and returns the value that it will give. A panic becomes a
+    /// [`Panicked`](crate::ErrorKind::Panicked) error. Dropping the value does not cancel the task.
+    #[inline]
+    pub fn spawn<R: Send + Sync + 'static>(
+        self,
+        f: impl FnOnce() -> R + Send + 'static,
+    ) -> AsyncValueRef<R> {
+        self.try_spawn(|| Ok(f()))
+    }
+
+    /// As [`spawn`](Self::spawn), for a task that can fail.
+    #[inline]
+    pub fn try_spawn<R: Send + Sync + 'static>(
+        self,
+        f: impl FnOnce() -> Result<R> + Send + 'static,
+    ) -> AsyncValueRef<R> {
+        raw::spawn(self, f)
+    }
+
+    /// Runs `f` as a task once all of `inputs` are ready, and returns the value that it will give.
+    /// If any input failed, `f` is skipped and the result is the first error by position.
+    ///
+    /// ```
+    /// let device = asyncrt::CpuDevice::new()?;
+    /// let name = device.spawn(|| "ab".to_owned());
+    /// let count = device.spawn(|| 3);
+    /// let both = device.spawn_after((name, count), |(name, count)| name.repeat(*count));
+    /// assert_eq!(device.wait(&both)?, "ababab");
+    /// # Ok::<(), asyncrt::Diagnostic>(())
+    /// ```
+    #[inline]
+    pub fn spawn_after<I, R>(
+        self,
+        inputs: I,
+        f: impl FnOnce(I::Values<'_>) -> R + Send + 'static,
+    ) -> AsyncValueRef<R>
+    where
+        I: Inputs + Send + 'static,
+        R: Send + Sync + 'static,
+    {
+        self.try_spawn_after(inputs, |values| Ok(f(values)))
+    }
+
+    /// As [`spawn_after`](Self::spawn_after), for a task that can fail.
+    #[inline]
+    pub fn try_spawn_after<I, R>(
+        self,
+        inputs: I,
+        f: impl FnOnce(I::Values<'_>) -> Result<R> + Send + 'static,
+    ) -> AsyncValueRef<R>
+    where
+        I: Inputs + Send + 'static,
+        R: Send + Sync + 'static,
+    {
+        raw::spawn_after(self, inputs, |inputs| apply(inputs, f))
+    }
+
+    /// Gives `inputs` back to `waiter` once all are ready, errors and all, to inspect or to
+    /// [`try_unwrap`](AsyncValueRef::try_unwrap). It runs here and now if they are ready already,
+    /// and otherwise as a task.
+    pub fn and_then_sync<I: Inputs + Send + 'static>(
+        self,
+        inputs: I,
+        waiter: impl FnOnce(I) + Send + 'static,
+    ) {
+        if all_ready(&inputs) {
+            waiter(inputs)
+        } else {
+            self.and_then_async(inputs, waiter)
+        }
+    }
+
+    /// As [`and_then_sync`](Self::and_then_sync), but always as a task.
+    pub fn and_then_async<I: Inputs + Send + 'static>(
+        self,
+        inputs: I,
+        waiter: impl FnOnce(I) + Send + 'static,
+    ) {
+        raw::run_after(self, inputs, waiter);
+    }
+}

@@ -1,0 +1,12 @@
+//! Async values. [`raw`] is the unsafe core; the modules beside it build the rest of each handle's
+//! API from what that exports.
+
+mod any;
+mod misuse;
+mod promise;
+pub(crate) mod raw;
+mod typed;
+mod view;
+
+pub use raw::{AnyAsyncValueRef, AsyncValueRef, Promise, TypeId, live_values, register_type};
+pub use view::AsyncView;

@@ -3,6 +3,7 @@
 
 mod child;
 mod counting;
+mod devices;
 mod drops;
 mod gate;
 mod panics;
@@ -12,6 +13,9 @@ mod watchdog;
 
 pub use child::{alone, alone_output};
 pub use counting::{Allocations, CountingAllocator};
+pub use devices::{
+    error_kind, in_task, leak_checked, on_each_device, on_each_pool, pool, seeded, single_threaded,
+};
 pub use drops::{DropToken, Drops, OnDrop};
 pub use gate::{Counter, Gate, Log};
 pub use panics::panic_message;

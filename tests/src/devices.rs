@@ -1,0 +1,90 @@
+//! Running one test on several kinds of device.
+
+use crate::{alone, watchdog};
+use asyncrt::{CpuDevice, DeviceRef, ErrorKind, Result, live_values};
+
+/// A device with `threads` workers.
+pub fn pool(threads: usize) -> CpuDevice {
+    CpuDevice::builder()
+        .threads(threads)
+        .build()
+        .expect("the pool starts")
+}
+
+/// A device with no threads.
+pub fn single_threaded() -> CpuDevice {
+    CpuDevice::builder()
+        .single_threaded()
+        .build()
+        .expect("the device opens")
+}
+
+/// A device that runs tasks in the order that `seed` picks.
+pub fn seeded(seed: u64) -> CpuDevice {
+    CpuDevice::builder()
+        .seeded(seed)
+        .build()
+        .expect("the device opens")
+}
+
+/// Runs `test` under a watchdog on pools of 1, 2 and 4 workers. A panic that the device kept fails
+/// the test.
+pub fn on_each_pool(test: impl Fn(DeviceRef) + Clone + Send + 'static) {
+    for threads in [1, 2, 4] {
+        run(
+            &format!("{threads} workers"),
+            move || pool(threads),
+            test.clone(),
+        );
+    }
+}
+
+/// As [`on_each_pool`], and on single-threaded and seeded devices. Those run work only inside
+/// their own blocking calls, so `test` cannot wait for a task at a [`Gate`](crate::Gate).
+pub fn on_each_device(test: impl Fn(DeviceRef) + Clone + Send + 'static) {
+    run("a single-threaded device", single_threaded, test.clone());
+    on_each_pool(test.clone());
+    for seed in [1, 2] {
+        run(&format!("seed {seed}"), move || seeded(seed), test.clone());
+    }
+}
+
+fn run(
+    name: &str,
+    build: impl FnOnce() -> CpuDevice + Send + 'static,
+    test: impl FnOnce(DeviceRef) + Send + 'static,
+) {
+    println!("on {name}");
+    watchdog(move || {
+        let device = build();
+        test(device.handle());
+        device.shutdown().expect("no task or waiter panicked");
+    });
+}
+
+/// As [`alone`], and in a debug build no value may be alive once `test` returns.
+#[track_caller]
+pub fn leak_checked(test: impl FnOnce() + Send + 'static) {
+    alone(|| {
+        test();
+        assert_eq!(live_values().unwrap_or(0), 0, "values leaked");
+    });
+}
+
+/// Runs `f` as a task of `device` and returns its result. A panic in `f` fails the caller.
+#[track_caller]
+pub fn in_task<R: Send + Sync + 'static>(
+    device: impl Into<DeviceRef>,
+    f: impl FnOnce() -> R + Send + 'static,
+) -> R {
+    let device = device.into();
+    device
+        .wait_owned(device.spawn(f))
+        .expect("the task succeeds")
+}
+
+/// The kind of the error that `result` must hold.
+#[track_caller]
+pub fn error_kind<T>(result: Result<T>) -> ErrorKind {
+    result.err().expect("the result is an error").kind()
+}

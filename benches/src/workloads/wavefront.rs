@@ -1,0 +1,145 @@
+//! A square of nodes, each after the one above it and the one to its left.
+
+use std::sync::Arc;
+
+use super::{Kind, Score, Workload};
+use crate::flow::{self, Build, Flow, Graph, fixed};
+use crate::measure::{Contestant, Field};
+use crate::work::Work;
+
+pub const EMPTY: Workload = Workload {
+    name: "wavefront",
+    unit: "node",
+    kind: Kind::Graph,
+    peer: Contestant::RayonNodes,
+    score: Score::Ratio,
+    first: Some(1.5),
+    target: Some(3.0),
+    enter: |field| enter(field, 512, Work::NONE, Start::OnceBuilt),
+};
+
+/// The other workers chase the one that builds, so many nodes find their inputs ready.
+pub const LIVE: Workload = Workload {
+    name: "wavefront-live",
+    unit: "node",
+    kind: Kind::Graph,
+    peer: Contestant::RayonNodes,
+    score: Score::Ratio,
+    first: None,
+    target: None,
+    enter: |field| enter(field, 512, Work::NONE, Start::AtOnce),
+};
+
+pub const ONE_MICROSECOND: Workload = Workload {
+    name: "wavefront-1us",
+    unit: "node",
+    kind: Kind::Graph,
+    peer: Contestant::RayonNodes,
+    score: Score::Efficiency,
+    first: Some(0.65),
+    target: Some(0.85),
+    enter: |field| enter(field, 256, Work::lasting(1e3), Start::OnceBuilt),
+};
+
+pub const TEN_MICROSECONDS: Workload = Workload {
+    name: "wavefront-10us",
+    unit: "node",
+    kind: Kind::Graph,
+    peer: Contestant::RayonNodes,
+    score: Score::Efficiency,
+    first: Some(0.90),
+    target: Some(0.96),
+    enter: |field| enter(field, 256, Work::lasting(1e4), Start::OnceBuilt),
+};
+
+fn enter(field: &mut Field, side: usize, work: Work, start: Start) -> Result<(), String> {
+    let nodes = field.size(side * side);
+    flow::enter(
+        field,
+        Wavefront {
+            start,
+            ..Wavefront::with_nodes(nodes)
+        },
+        work,
+    );
+    Ok(())
+}
+
+/// When the corner may run. Fixed rayon nodes always start once built.
+#[derive(Clone, Copy)]
+enum Start {
+    OnceBuilt,
+    AtOnce,
+}
+
+pub struct Wavefront {
+    side: usize,
+    start: Start,
+}
+
+impl Wavefront {
+    /// The square nearest in size to `nodes`, which starts once it is built.
+    pub fn with_nodes(nodes: usize) -> Self {
+        Self {
+            side: (nodes as f64).sqrt().round() as usize,
+            start: Start::OnceBuilt,
+        }
+    }
+}
+
+impl<F: Flow<Node: Clone>> Build<F> for Wavefront {
+    fn build(&self, flow: &F) -> F::Node {
+        let (gate, corner) = match self.start {
+            Start::OnceBuilt => {
+                let (gate, input) = flow.gated();
+                (Some(gate), flow.after_one(input))
+            }
+            Start::AtOnce => (None, flow.leaf()),
+        };
+        let last = square(
+            self.side,
+            corner,
+            |a| flow.after_one(a),
+            |a, b| flow.after_two(a, b),
+        );
+        if let Some(gate) = gate {
+            flow.open(gate);
+        }
+        last
+    }
+}
+
+impl Graph for Wavefront {
+    type Link = flow::tokio::Shared;
+
+    fn nodes(&self) -> usize {
+        self.side * self.side
+    }
+
+    /// A square is the same shape backwards.
+    fn start_fixed(&self, work: Work, last: Arc<fixed::Node>) {
+        let edge = |a| fixed::node(work, [a]);
+        fixed::release(square(self.side, edge(last), edge, |a, b| {
+            fixed::node(work, [a, b])
+        }));
+    }
+}
+
+/// Fills a square from one corner, holding a row at a time, and returns the opposite corner.
+fn square<N: Clone>(side: usize, corner: N, edge: impl Fn(N) -> N, inner: impl Fn(N, N) -> N) -> N {
+    let mut row = vec![corner];
+    for column in 1..side {
+        row.push(edge(row[column - 1].clone()));
+    }
+    let mut previous = Vec::with_capacity(side);
+    for _ in 1..side {
+        std::mem::swap(&mut row, &mut previous);
+        for above in previous.drain(..) {
+            row.push(match row.last() {
+                Some(left) => inner(above, left.clone()),
+                None => edge(above),
+            });
+        }
+    }
+    row.pop().expect("a row has a corner")
+}

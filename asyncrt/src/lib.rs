@@ -44,7 +44,7 @@ mod fork;
 pub use device::{CpuDevice, DeviceBuilder, DeviceError, DeviceRef};
 pub use diagnostic::{Diagnostic, ErrorKind, Location, Result};
 pub use flow::{Available, Inputs, Payloads, PayloadsIter, ValueFuture};
-pub use fork::Scope;
+pub use fork::{Balancer, Done, Schedule, Scope};
 pub use pool::{Task, WorkQueue, WorkerStats};
 pub use value::{
     AnyAsyncValueRef, AsyncValueRef, AsyncView, Promise, TypeId, live_values, register_type,

@@ -1,0 +1,84 @@
+//! A reduction whose result does not depend on who ran what.
+
+use std::ops::Range;
+
+use super::cutoff::Cutoff;
+use super::splitter::Splitter;
+use crate::DeviceRef;
+
+// These two fix the tree. Changing either changes the last bits of users' floating-point results.
+/// A range is cut into at least this many leaves, or into single items, so that a large machine
+/// can share out uneven work.
+const MIN_LEAVES: usize = 2048;
+const MAX_LEAF: usize = 1024;
+
+impl DeviceRef {
+    /// Combines `item(i)` for each index, in parallel. An empty or reversed range gives
+    /// `identity()`, which is not used otherwise.
+    ///
+    /// `combine` always gets the lower indices on its left, so it should be associative but need
+    /// not be commutative. The tree of calls depends on the range's length alone: a floating-point
+    /// sum has the same bits on any number of workers, though not those of a serial sum.
+    ///
+    /// If a closure panics, the other pieces stop soon, and the panic then resumes in the caller.
+    ///
+    /// ```
+    /// let device = asyncrt::CpuDevice::new()?;
+    /// let sizes = [120, 48, 4096, 16];
+    /// let total = device.parallel_reduce(0..sizes.len(), || 0, |i| sizes[i], |a, b| a + b);
+    /// assert_eq!(total, 4280);
+    /// # Ok::<(), asyncrt::Diagnostic>(())
+    /// ```
+    pub fn parallel_reduce<R: Send>(
+        self,
+        range: Range<usize>,
+        identity: impl Fn() -> R + Sync,
+        item: impl Fn(usize) -> R + Sync,
+        combine: impl Fn(R, R) -> R + Sync,
+    ) -> R {
+        if range.is_empty() {
+            return identity();
+        }
+        let tree = Tree {
+            leaf: (range.len() / MIN_LEAVES).clamp(1, MAX_LEAF),
+            cutoff: Cutoff::new(),
+            item,
+            combine,
+        };
+        Splitter::adaptive(self, range.len())
+            .start(|splitter| tree.reduce(splitter, range))
+            .expect("only a panic cuts a reduction short, and `join` resumes it")
+    }
+}
+
+struct Tree<I, C> {
+    /// Ranges up to this long are folded from the left. Longer ones are halved.
+    leaf: usize,
+    cutoff: Cutoff,
+    item: I,
+    combine: C,
+}
+
+impl<R: Send, I: Fn(usize) -> R + Sync, C: Fn(R, R) -> R + Sync> Tree<I, C> {
+    /// Reduces a range that is not empty, or gives `None` after a panic elsewhere. The splitter
+    /// decides only whether two subtrees are offered to other threads, never their shape.
+    fn reduce(&self, mut splitter: Splitter<'_>, range: Range<usize>) -> Option<R> {
+        if !self.cutoff.allows(range.start) {
+            return None;
+        }
+        if range.len() <= self.leaf {
+            return self
+                .cutoff
+                .guard(|| range.map(&self.item).reduce(&self.combine));
+        }
+        let middle = range.start + range.len() / 2;
+        let front = move |splitter: Splitter<'_>| self.reduce(splitter, range.start..middle);
+        let back = move |splitter: Splitter<'_>| self.reduce(splitter, middle..range.end);
+        let (front, back) = if splitter.should_fork(range.len()) {
+            splitter.fork(front, back)
+        } else {
+            (front(splitter), back(splitter))
+        };
+        self.cutoff.guard(|| Some((self.combine)(front?, back?)))
+    }
+}

@@ -1,0 +1,107 @@
+//! Writing a loop's results straight into their `Vec`, from many threads.
+//!
+//! Rules:
+//!
+//! 1. Every [`Slots`] with a given `'id` comes from one call of [`collect`], and ends before that
+//!    call does. `'id` is invariant, and the closure must accept any, so none can escape or be mixed
+//!    with another call's.
+//! 2. `start <= filled <= end <= capacity`, and no two live `Slots` share a slot of `start..end`.
+//! 3. Slots `start..filled` hold results, which that `Slots` owns. Slots `filled..end` hold none.
+
+use std::marker::PhantomData;
+use std::{mem, ptr};
+
+/// A run of a `Vec`'s slots, filled from the front. Dropping it drops the results that it holds.
+pub(super) struct Slots<'id, R> {
+    buffer: *mut R,
+    start: usize,
+    filled: usize,
+    end: usize,
+    id: PhantomData<fn(&'id ()) -> &'id ()>,
+}
+
+// SAFETY: by rules 2 and 3, a `Slots` is the only way to its slots and owns the `R`s in them, like
+// a `Vec<R>`.
+unsafe impl<R: Send> Send for Slots<'_, R> {}
+
+/// Lends `len` empty slots to `fill`, and returns them as a `Vec`.
+///
+/// Panics unless `fill` fails or gives back every slot, filled.
+pub(super) fn collect<R, E>(
+    len: usize,
+    fill: impl for<'id> FnOnce(Slots<'id, R>) -> Result<Slots<'id, R>, E>,
+) -> Result<Vec<R>, E> {
+    let mut results = Vec::with_capacity(len);
+    let slots = fill(Slots {
+        buffer: results.as_mut_ptr(),
+        start: 0,
+        filled: 0,
+        end: len,
+        id: PhantomData,
+    })?;
+    assert!(
+        slots.start == 0 && slots.filled == len,
+        "a loop ended with results missing: this is a bug in asyncrt"
+    );
+    mem::forget(slots);
+    // SAFETY: by rule 1 the slots were this buffer's, and by rule 3 all `len` hold results.
+    // Forgetting their owner leaves them to the `Vec`.
+    unsafe { results.set_len(len) };
+    Ok(results)
+}
+
+impl<R> Slots<'_, R> {
+    /// Fills the next `count` slots with `make(0)`, `make(1)` and so on, up to the first error.
+    #[inline]
+    pub(super) fn try_fill<E>(
+        &mut self,
+        count: usize,
+        mut make: impl FnMut(usize) -> Result<R, E>,
+    ) -> Result<(), E> {
+        assert!(count <= self.end - self.filled);
+        for step in 0..count {
+            let result = make(step)?;
+            // SAFETY: the assertion keeps `filled` below `end`, so by rules 1 and 2 the slot is in
+            // the live buffer and ours alone.
+            unsafe { self.buffer.add(self.filled).write(result) };
+            self.filled += 1;
+        }
+        Ok(())
+    }
+
+    /// Keeps the results and the next `keep` empty slots, and returns the slots after those.
+    #[inline]
+    pub(super) fn split_off(&mut self, keep: usize) -> Self {
+        assert!(keep <= self.end - self.filled);
+        let middle = self.filled + keep;
+        Self {
+            buffer: self.buffer,
+            start: middle,
+            filled: middle,
+            end: mem::replace(&mut self.end, middle),
+            id: PhantomData,
+        }
+    }
+
+    /// Takes over `back` if its results carry straight on from ours. If not, the loop was cut short
+    /// and they are dropped.
+    #[inline]
+    pub(super) fn merge(mut self, back: Self) -> Self {
+        if self.filled == self.end && self.end == back.start {
+            (self.filled, self.end) = (back.filled, back.end);
+            mem::forget(back);
+        }
+        self
+    }
+}
+
+impl<R> Drop for Slots<'_, R> {
+    fn drop(&mut self) {
+        // SAFETY: by rule 1 the buffer is alive, and by rule 3 we own these results. The `Vec`'s
+        // length is still 0, so it will not drop them again.
+        unsafe {
+            let first = self.buffer.add(self.start);
+            ptr::slice_from_raw_parts_mut(first, self.filled - self.start).drop_in_place();
+        }
+    }
+}

@@ -41,10 +41,19 @@ mod flow;
 
 mod fork;
 
+#[cfg(feature = "macros")]
+#[doc(hidden)]
+#[path = "harness.rs"]
+pub mod __private;
+#[cfg(feature = "macros")]
+mod macros;
+
 pub use device::{CpuDevice, DeviceBuilder, DeviceError, DeviceRef};
 pub use diagnostic::{Diagnostic, ErrorKind, Location, Result};
 pub use flow::{Available, Inputs, Payloads, PayloadsIter, ValueFuture};
 pub use fork::{Balancer, Done, Schedule, Scope};
+#[cfg(feature = "macros")]
+pub use macros::{dataflow, main, match_type, test};
 pub use pool::{Task, WorkQueue, WorkerStats};
 pub use value::{
     AnyAsyncValueRef, AsyncValueRef, AsyncView, Promise, TypeId, live_values, register_type,

@@ -1,0 +1,98 @@
+//! What cannot become a task.
+
+use syn::{Error, Result, Signature};
+
+use super::NAME;
+use super::parse::{Node, Parameter};
+use super::types::{first_borrow, first_impl_trait, sized_alternative};
+use crate::support::{reject, reject_qualifiers};
+
+pub(super) fn validate(node: &Node) -> Result<()> {
+    let signature = &node.function.sig;
+    check_signature(signature)?;
+    node.parameters.iter().try_for_each(check_parameter)?;
+    if node
+        .parameters
+        .iter()
+        .all(|parameter| parameter.input.is_none())
+    {
+        return Err(Error::new(
+            signature.paren_token.span.join(),
+            format!(
+                "a `{NAME}` function runs on the device of its first input, and this one has \
+                 none: add a `&T` parameter, or use `device.spawn`"
+            ),
+        ));
+    }
+    if let Some(borrow) = first_borrow(&node.output) {
+        return reject(
+            borrow,
+            "the result outlives the inputs, so it cannot borrow: return an owned value",
+        );
+    }
+    if let Some(opaque) = first_impl_trait(&node.output) {
+        return reject(
+            opaque,
+            format!(
+                "a `{NAME}` function must name its result's type: use a concrete type or a `Box`"
+            ),
+        );
+    }
+    Ok(())
+}
+
+fn check_signature(signature: &Signature) -> Result<()> {
+    reject_qualifiers(NAME, signature)?;
+    if let Some(token) = &signature.asyncness {
+        return reject(
+            token,
+            format!(
+                "a `{NAME}` function cannot be `async`: remove it, or use `device.spawn_future`"
+            ),
+        );
+    }
+    if let Some(receiver) = signature.receiver() {
+        return reject(
+            receiver,
+            format!("a `{NAME}` function cannot take `self`: take `this: &Self` as an input"),
+        );
+    }
+    Ok(())
+}
+
+fn check_parameter(parameter: &Parameter) -> Result<()> {
+    if let Some(cfg) = parameter
+        .written
+        .attrs
+        .iter()
+        .find(|attribute| attribute.path().is_ident("cfg"))
+    {
+        return reject(
+            cfg,
+            format!("a `{NAME}` parameter cannot be conditional: put `cfg` on the function"),
+        );
+    }
+    if let Some(input) = &parameter.input {
+        if input.mutability.is_some() {
+            return reject(
+                input,
+                "an input is shared with other readers, so it cannot be `&mut`: take `&T`, or use `map_owned`",
+            );
+        }
+        if let Some(owned) = sized_alternative(&input.elem) {
+            return reject(
+                &input.elem,
+                format!(
+                    "an input is the payload of an `AsyncValueRef`, so it must be sized: take `&{owned}`"
+                ),
+            );
+        }
+    }
+    match first_borrow(parameter.sent_type()) {
+        Some(borrow) => reject(
+            borrow,
+            "the task may run after the call returns, so it cannot keep a borrow: use an owned type",
+        ),
+        None => Ok(()),
+    }
+}

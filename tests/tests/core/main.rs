@@ -1,0 +1,35 @@
+//! Errors, values, devices, fork-join and futures. One binary, because linking is slow.
+#![cfg(not(loom))]
+
+mod abandonment;
+mod builder;
+mod closed_devices;
+mod common;
+mod completion;
+mod deep_graphs;
+mod diagnostics;
+mod erased;
+mod fork_join;
+mod futures;
+#[cfg(target_os = "linux")]
+mod idle;
+mod indirect;
+mod inputs;
+mod many_devices;
+mod maps;
+mod panics;
+#[cfg(target_os = "linux")]
+mod refused_threads;
+mod scheduling;
+mod seeded;
+mod shutdown;
+mod stress;
+mod tasks;
+mod teardown;
+mod tokio_interop;
+mod type_ids;
+mod uniqueness;
+mod values;
+mod views;
+mod waiters;
+mod waiting;

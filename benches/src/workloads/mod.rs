@@ -8,6 +8,7 @@ mod futures;
 pub mod imports;
 mod join;
 mod life;
+mod primes;
 mod programs;
 mod quicksort;
 mod round_trip;
@@ -32,6 +33,7 @@ pub const ALL: &[Workload] = &[
     join::JOIN,
     join::CHILI,
     futures::FUTURES,
+    primes::PRIMES,
     quicksort::QUICKSORT,
     programs::PROTOLINK,
     programs::WASM_PASSES,

@@ -48,9 +48,13 @@ pub mod __private;
 #[cfg(feature = "macros")]
 mod macros;
 
-pub use device::{CpuDevice, DeviceBuilder, DeviceError, DeviceRef};
+pub use device::{
+    Buffer, BufferStats, CpuDevice, DeviceBuilder, DeviceError, DeviceRef, DeviceStats,
+};
+#[cfg(feature = "placement")]
+pub use device::{NumaNode, numa_nodes};
 pub use diagnostic::{Diagnostic, ErrorKind, Location, Result};
-pub use flow::{Available, Inputs, Payloads, PayloadsIter, ValueFuture};
+pub use flow::{Available, Inputs, Payloads, PayloadsIter, Timer, ValueFuture};
 pub use fork::{Balancer, Done, Schedule, Scope};
 #[cfg(feature = "macros")]
 pub use macros::{dataflow, main, match_type, test};

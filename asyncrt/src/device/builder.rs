@@ -1,11 +1,16 @@
 //! Choosing what kind of device to open.
 
+use std::alloc::GlobalAlloc;
 use std::fmt;
 use std::num::NonZero;
 
+use super::buffer::Heap;
+use super::placement::{Placement, Request};
 use super::table::{self, Core};
 use super::{CpuDevice, DeviceError};
-use crate::pool::{Host, Pool, Scheduler, Seeded, Signal, ThreadConfig, WorkQueue};
+use crate::pool::{
+    Host, Offload, Pool, Scheduler, Seeded, Signal, ThreadConfig, Timers, WorkQueue,
+};
 use crate::sync::Arc;
 
 const MAX_THREADS: usize = 1 << 15;
@@ -34,6 +39,11 @@ enum Kind {
 pub struct DeviceBuilder {
     kind: Kind,
     threads: ThreadConfig,
+    max_blocking: usize,
+    placement: Request,
+    heap: Option<Arc<Heap>>,
+    #[cfg(feature = "jobserver")]
+    jobserver: Option<jobserver::Client>,
 }
 
 impl Default for DeviceBuilder {
@@ -47,6 +57,11 @@ impl Default for DeviceBuilder {
                 on_start: None,
                 on_stop: None,
             },
+            max_blocking: 512,
+            placement: Request::default(),
+            heap: None,
+            #[cfg(feature = "jobserver")]
+            jobserver: None,
         }
     }
 }
@@ -66,8 +81,8 @@ impl DeviceBuilder {
         self
     }
 
-    /// Names the workers `prefix-0`, `prefix-1` and so on, and spare threads `prefix-spare`. The
-    /// default is `asyncrt`.
+    /// Names the workers `prefix-0`, `prefix-1` and so on, spare threads `prefix-spare`,
+    /// blocking threads `prefix-io-N` and the timer thread `prefix-timer-0`. The default is `asyncrt`.
     pub fn thread_name(mut self, prefix: impl Into<String>) -> Self {
         self.threads.name = prefix.into();
         self
@@ -111,64 +126,186 @@ impl DeviceBuilder {
         self
     }
 
+    /// Limits the threads of [`spawn_blocking`](crate::DeviceRef::spawn_blocking). Past it, blocking
+    /// tasks wait their turn. The default is 512, and 0 counts as 1.
+    pub fn max_blocking_threads(mut self, n: usize) -> Self {
+        self.max_blocking = n.max(1);
+        self
+    }
+
+    /// Runs `f` on each worker, spare thread and blocking thread, before its first task.
+    ///
+    /// [`DeviceRef::current`](crate::DeviceRef::current) works there, and on a pool so does
+    /// `worker_index`. `build` does not wait for it. The device keeps a panic, as it does that of a
+    /// bare task, and the thread goes on.
+    pub fn on_thread_start(mut self, f: impl Fn() + Send + Sync + 'static) -> Self {
+        self.threads.on_start = Some(Arc::new(move |_| f()));
+        self
+    }
+
+    /// Runs `f` on each worker, spare thread and blocking thread, after its last task. The thread has
+    /// no worker index by then. The device's drop waits for it, and keeps a panic.
+    pub fn on_thread_stop(mut self, f: impl Fn() + Send + Sync + 'static) -> Self {
+        self.threads.on_stop = Some(Arc::new(move |_| f()));
+        self
+    }
+
+    /// Keeps each worker to one CPU. It is off by default, and works only on Linux.
+    ///
+    /// Workers take the CPUs of the calling thread's affinity mask, or of the
+    /// [`numa_node`](Self::numa_node), in ascending order, and start over if there are more workers.
+    /// So two pinned devices share the lowest CPUs unless their masks or nodes differ. The device's
+    /// other threads may use all of those CPUs, but a thread or process that a task starts inherits
+    /// its worker's one.
+    #[cfg(feature = "placement")]
+    pub fn pin_threads(mut self, yes: bool) -> Self {
+        self.placement.pin = yes;
+        self
+    }
+
+    /// Keeps the device's threads to the CPUs of one of the [`numa_nodes`](crate::numa_nodes). It
+    /// works only on Linux.
+    ///
+    /// The default number of workers becomes the number of those CPUs, within the cgroup's quota.
+    /// Memory is not bound: by default Linux puts a page on the node that first writes to it.
+    #[cfg(feature = "placement")]
+    pub fn numa_node(mut self, node: usize) -> Self {
+        self.placement.node = Some(node);
+        self
+    }
+
+    /// Takes the memory of [`Buffer`](crate::Buffer)s from `allocator`. The default is the system's.
+    /// Values and tasks do not use it.
+    pub fn allocator(mut self, allocator: impl GlobalAlloc + Send + Sync + 'static) -> Self {
+        self.heap = Some(Heap::new(allocator));
+        self
+    }
+
+    /// Shares the machine with the other jobs of a `make` or Cargo build. One worker runs on the
+    /// token that every job starts with. Each further one runs only while it holds a token of
+    /// `client`, and gives it back when it finds no work.
+    ///
+    /// So tasks must not count on running side by side, except through `wait`: a blocked worker's
+    /// token goes to its spare thread. When the worker resumes, both run until one finishes its task.
+    /// Blocking threads and callers from outside the pool take no token, and a device that is not a
+    /// pool ignores `client`.
+    ///
+    /// Drop the device before the process exits, or tokens may be lost. If the jobserver fails, the
+    /// device asks for no more tokens, and [`shutdown`](CpuDevice::shutdown) says why. On Unix the
+    /// `jobserver` crate takes over `SIGUSR1`, to interrupt its thread.
+    ///
+    /// ```
+    /// // Under `make`, the client comes from `jobserver::Client::from_env`.
+    /// let client = jobserver::Client::new(3)?;
+    /// let device = asyncrt::CpuDevice::builder().jobserver(client.clone()).build()?;
+    /// assert_eq!(device.join(|| 1, || 2), (1, 2));
+    /// device.shutdown()?;
+    /// assert_eq!(client.available()?, 3);
+    /// # Ok::<(), asyncrt::Diagnostic>(())
+    /// ```
+    #[cfg(feature = "jobserver")]
+    pub fn jobserver(mut self, client: jobserver::Client) -> Self {
+        self.jobserver = Some(client);
+        self
+    }
+
     /// Opens the device.
     ///
     /// # Errors
-    /// If the options are invalid, 255 devices are open, or a thread cannot start.
+    /// If the options are invalid, 255 devices are open, or a thread cannot start or be placed.
     pub fn build(self) -> Result<CpuDevice, DeviceError> {
-        let Self { kind, threads } = self;
-        if threads.name.contains('\0') {
-            return Err(DeviceError::InvalidThreadName);
-        }
-        let parallelism = match &kind {
-            Kind::Pool(Some(0)) => return Err(DeviceError::ZeroThreads),
+        let placement = self.placement.resolve()?;
+        self.open(placement)
+    }
+
+    fn parallelism(&self, placement: Option<&Placement>) -> Result<usize, DeviceError> {
+        match &self.kind {
+            Kind::Pool(Some(0)) => Err(DeviceError::ZeroThreads),
             &Kind::Pool(Some(requested)) if requested > MAX_THREADS => {
-                return Err(DeviceError::TooManyThreads {
+                Err(DeviceError::TooManyThreads {
                     requested,
                     limit: MAX_THREADS,
-                });
+                })
             }
-            Kind::Pool(Some(n)) => *n,
-            Kind::Pool(None) => std::thread::available_parallelism().map_or(1, NonZero::get),
-            Kind::SingleThreaded | Kind::Seeded(_) => 1,
-            Kind::Host(queue) => queue.parallelism().max(1),
+            Kind::Pool(Some(n)) => Ok(*n),
+            Kind::Pool(None) => {
+                let quota = std::thread::available_parallelism().map_or(1, NonZero::get);
+                Ok(placement.map_or(quota, |placement| placement.workers(quota)))
+            }
+            Kind::SingleThreaded | Kind::Seeded(_) => Ok(1),
+            Kind::Host(queue) => Ok(queue.parallelism().max(1)),
+        }
+    }
+
+    pub(super) fn open(self, placement: Option<Placement>) -> Result<CpuDevice, DeviceError> {
+        if self.threads.name.contains('\0') {
+            return Err(DeviceError::InvalidThreadName);
+        }
+        let parallelism = self.parallelism(placement.as_ref())?;
+        let (runs_unattended, workers, started) = match self.kind {
+            Kind::Pool(_) => (true, parallelism, parallelism),
+            Kind::SingleThreaded => (false, 1, 0),
+            Kind::Seeded(_) => (false, 1, 1),
+            Kind::Host(_) => (true, 0, 0),
         };
+
+        let mut threads = self.threads;
+        // The timer thread runs no tasks, so it has no use for the user's hooks.
+        let mut timer_thread = ThreadConfig {
+            on_start: None,
+            on_stop: None,
+            ..threads.clone()
+        };
+        let reports = placement.as_ref().map(|placement| {
+            placement.install(&mut timer_thread);
+            placement.install(&mut threads)
+        });
 
         let finished = Signal::new(1);
         let id = table::reserve(&finished)?;
+        let blocking_threads = threads.clone();
         // The device is open before its threads start, as their hooks may use it. If one fails to
         // start, dropping the device stops the others.
-        let runs_unattended = matches!(kind, Kind::Pool(_) | Kind::Host(_));
         let open = |scheduler: Arc<dyn Scheduler>| {
-            let finished = finished.clone();
-            CpuDevice::open(
-                id,
-                Core {
-                    scheduler,
-                    parallelism,
-                    runs_unattended,
-                    finished,
-                },
-            )
+            let core = Core {
+                timers: Timers::new(id, scheduler.clone(), timer_thread),
+                offload: Offload::new(id, scheduler.clone(), blocking_threads, self.max_blocking),
+                heap: self.heap.unwrap_or_else(Heap::system),
+                #[cfg(feature = "jobserver")]
+                tokens: Arc::default(),
+                finished: finished.clone(),
+                scheduler,
+                parallelism,
+                runs_unattended,
+                workers,
+                placement,
+            };
+            CpuDevice::open(id, core)
         };
         let refused = |(worker, source)| DeviceError::ThreadStart { worker, source };
-        match kind {
+        let device = match self.kind {
             Kind::Pool(_) => {
                 let pool = Pool::new(id, parallelism, threads, finished.clone());
                 let device = open(pool.clone());
-                pool.start().map(|()| device).map_err(refused)
+                #[cfg(feature = "jobserver")]
+                if let Some(client) = self.jobserver {
+                    let served = device.core.tokens.serve(&pool, client);
+                    served.map_err(|source| DeviceError::Jobserver { source })?;
+                }
+                pool.start().map_err(refused)?;
+                device
             }
-            Kind::SingleThreaded => Ok(open(Pool::new(id, 0, threads, finished.clone()))),
+            Kind::SingleThreaded => open(Pool::new(id, 0, threads, finished.clone())),
             Kind::Seeded(seed) => {
                 let seeded = Seeded::new(id, seed, threads, finished.clone());
                 let device = open(seeded.clone());
-                seeded
-                    .start()
-                    .map(|()| device)
-                    .map_err(|source| refused((0, source)))
+                seeded.start().map_err(|source| refused((0, source)))?;
+                device
             }
-            Kind::Host(queue) => Ok(open(Host::new(id, queue, finished.clone(), table::close))),
-        }
+            Kind::Host(queue) => open(Host::new(id, queue, finished.clone(), table::close)),
+        };
+        reports.map_or(Ok(()), |reports| reports.check(started))?;
+        Ok(device)
     }
 }
 
@@ -184,6 +321,9 @@ impl fmt::Debug for DeviceBuilder {
         .field("thread_name", &self.threads.name)
         .field("stack_size", &self.threads.stack_size)
         .field("max_spare_threads", &self.threads.max_spares)
+        .field("max_blocking_threads", &self.max_blocking)
+        .field("pin_threads", &self.placement.pin)
+        .field("numa_node", &self.placement.node)
         .finish_non_exhaustive()
     }
 }

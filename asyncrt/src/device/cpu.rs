@@ -25,8 +25,10 @@ use crate::sync::Arc;
 ///
 /// # Dropping
 ///
-/// The drop closes the device, runs every queued task and all that those queue, and joins the
-/// threads. It does not wait for pending values or suspended futures: once nothing is queued and
+/// The drop closes the device, cancels its timers, runs every queued or blocking task and all that
+/// those queue, and joins the threads.
+///
+/// It does not wait for pending values or suspended futures: once nothing is queued and
 /// every started task is blocked, each blocked `wait` returns a
 /// [`Cancelled`](crate::ErrorKind::Cancelled) error. A task that is in `block_on` has no way to
 /// report one, so the drop waits for it. Inside one of the device's own tasks the drop returns at
@@ -42,7 +44,7 @@ use crate::sync::Arc;
 /// one, unless the parent had no other thread at the time. Calling `exec` is always safe.
 pub struct CpuDevice {
     handle: DeviceRef,
-    core: Arc<Core>,
+    pub(super) core: Arc<Core>,
 }
 
 // No user code runs while a device's state is half changed.
@@ -78,15 +80,33 @@ impl CpuDevice {
         self.handle
     }
 
+    /// The node that [`DeviceBuilder::numa_node`] chose.
+    #[cfg(feature = "placement")]
+    #[must_use]
+    pub fn numa_node(&self) -> Option<usize> {
+        self.core.placement.as_ref()?.request.node
+    }
+
+    /// The CPUs that the device's threads are kept to, if it is pinned or has a NUMA node. Pinned
+    /// workers take them in this order.
+    #[cfg(feature = "placement")]
+    #[must_use]
+    pub fn cpus(&self) -> Option<&[usize]> {
+        Some(&self.core.placement.as_ref()?.cpus)
+    }
+
     /// Closes the device, as dropping it does.
     ///
     /// # Errors
-    /// The first panic of a bare task or a queued waiter that no `wait` has reported. Dropping the
-    /// device discards it.
+    /// The first panic of a bare task or a queued waiter that no `wait` has reported. Failing that,
+    /// a jobserver's failure. Dropping the device discards both.
     pub fn shutdown(self) -> Result<()> {
         let core = self.core.clone();
         drop(self);
-        core.scheduler.take_panic().map_or(Ok(()), Err)
+        let failure = core.scheduler.take_panic();
+        #[cfg(feature = "jobserver")]
+        let failure = failure.or_else(|| core.tokens.take_failure());
+        failure.map_or(Ok(()), Err)
     }
 }
 
@@ -105,6 +125,10 @@ impl Drop for CpuDevice {
         let wait = Wait::new(id, finished.clone(), Mode::Patient);
         pool::block(&wait, || Some(scheduler.clone())).expect("a patient wait cannot fail");
         scheduler.join_threads();
+        self.core.timers.join_threads();
+        self.core.offload.join_threads();
+        #[cfg(feature = "jobserver")]
+        self.core.tokens.stop();
     }
 }
 

@@ -35,6 +35,43 @@ pub enum DeviceError {
         /// What the operating system said.
         source: io::Error,
     },
+    /// Pinning or NUMA nodes were asked for on a system other than Linux.
+    #[error("threads can be pinned or kept to a NUMA node only on Linux")]
+    PlacementUnsupported,
+    /// The operating system did not say which CPUs or NUMA nodes there are.
+    #[error("the CPUs and NUMA nodes could not be listed: {source}")]
+    #[non_exhaustive]
+    Topology {
+        /// What went wrong.
+        source: io::Error,
+    },
+    /// The NUMA node does not exist, or has no CPU that this process may use.
+    #[error("NUMA node {node} has no CPUs that this process may use; choose from {usable:?}")]
+    #[non_exhaustive]
+    UnknownNumaNode {
+        /// The node asked for.
+        node: usize,
+        /// The nodes that would do.
+        usable: Vec<usize>,
+    },
+    /// The operating system refused to move a worker to its CPUs. All workers have been stopped.
+    #[error("worker thread {worker} could not be kept to CPUs {cpus:?}: {source}")]
+    #[non_exhaustive]
+    Affinity {
+        /// The worker's index.
+        worker: usize,
+        /// Where it was to run.
+        cpus: Vec<usize>,
+        /// What the operating system said.
+        source: io::Error,
+    },
+    /// The thread that fetches a jobserver's tokens could not start.
+    #[error("the jobserver's thread could not start: {source}")]
+    #[non_exhaustive]
+    Jobserver {
+        /// What the operating system said.
+        source: io::Error,
+    },
 }
 
 impl From<DeviceError> for Diagnostic {

@@ -1,14 +1,28 @@
 //! Devices: the owner that opens and closes one, and the small handle by which all else names it.
 
+mod allocate;
+#[allow(unsafe_code)]
+mod buffer;
 mod builder;
 mod cpu;
+mod errands;
 mod error;
 #[allow(unsafe_code)]
 pub(crate) mod gate;
 mod handle;
+#[cfg(feature = "jobserver")]
+mod jobserver;
+#[cfg_attr(not(feature = "placement"), allow(dead_code, unused_imports))]
+mod placement;
+mod stats;
 mod table;
+mod workers;
 
+pub use buffer::{Buffer, BufferStats};
 pub use builder::DeviceBuilder;
 pub use cpu::CpuDevice;
 pub use error::DeviceError;
 pub use handle::DeviceRef;
+#[cfg(feature = "placement")]
+pub use placement::{NumaNode, numa_nodes};
+pub use stats::DeviceStats;

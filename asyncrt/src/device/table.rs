@@ -5,8 +5,10 @@ use std::ops::Deref;
 use std::sync::Weak;
 
 use super::DeviceError;
+use super::buffer::Heap;
 use super::gate::{Gate, Pass};
-use crate::pool::{DeviceId, Scheduler, Signal};
+use super::placement::Placement;
+use crate::pool::{DeviceId, Offload, Scheduler, Signal, Timers};
 use crate::sync::{Arc, CachePadded, Mutex, capacity, global};
 
 const SLOTS: usize = capacity(255, 2);
@@ -19,6 +21,15 @@ pub(crate) struct Core {
     pub(crate) runs_unattended: bool,
     /// Set when the device has shut down, which frees its slot.
     pub(super) finished: Arc<Signal>,
+    /// How many indices `add_task_on` takes.
+    pub(super) workers: usize,
+    pub(super) timers: Arc<Timers>,
+    pub(super) offload: Arc<Offload>,
+    pub(super) heap: Arc<Heap>,
+    #[cfg_attr(not(feature = "placement"), expect(dead_code))]
+    pub(super) placement: Option<Placement>,
+    #[cfg(feature = "jobserver")]
+    pub(super) tokens: Arc<super::jobserver::TokenSource>,
 }
 
 /// An open device. The gate drops it once nobody can submit a task any more.
@@ -34,6 +45,8 @@ impl Deref for Open {
 
 impl Drop for Open {
     fn drop(&mut self) {
+        self.0.timers.close();
+        self.0.offload.close();
         self.0.scheduler.clone().close();
     }
 }

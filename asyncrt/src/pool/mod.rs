@@ -10,6 +10,7 @@ pub(crate) mod closed;
 pub(crate) mod context;
 #[allow(unsafe_code)]
 pub(crate) mod deque;
+mod errand;
 #[allow(unsafe_code)]
 pub(crate) mod forks;
 mod host;
@@ -17,6 +18,7 @@ mod host;
 pub(crate) mod injector;
 mod lane;
 mod ledger;
+mod offload;
 mod rng;
 mod scheduler;
 mod seeded;
@@ -25,15 +27,19 @@ pub(crate) mod signal;
 mod sleep;
 mod spares;
 mod threads;
+mod timers;
 mod worker;
 
 pub(crate) use blocking::block;
+pub(crate) use errand::Errand;
 pub(crate) use host::Host;
 pub use host::{Task, WorkQueue};
 pub use lane::WorkerStats;
+pub(crate) use offload::Offload;
 pub(crate) use scheduler::{DeviceId, Mode, Scheduler, Wait};
 pub(crate) use seeded::Seeded;
 pub(crate) use shared::Pool;
 pub(crate) use signal::Signal;
 pub(crate) use threads::ThreadConfig;
+pub(crate) use timers::{Alarm, Timers};
 pub(crate) use worker::{Urgency, Worker};

@@ -1,0 +1,60 @@
+//! Telling a device's workers apart.
+
+use super::{DeviceRef, table};
+use crate::pool::{Pool, context};
+use crate::sync::Arc;
+use crate::task::Task;
+
+impl DeviceRef {
+    /// On one of this device's workers: its index, below [`parallelism`](Self::parallelism).
+    ///
+    /// Spare, blocking and donating threads have no index, and nor do those of a host's pool. So a
+    /// table of per-worker state needs a place for `None`. On a single-threaded or seeded device,
+    /// every task sees index 0.
+    #[must_use]
+    pub fn worker_index(self) -> Option<usize> {
+        context::with_frame_of(self.id(), |frame| frame?.seat.worker_index())
+    }
+
+    /// Queues a task that only the worker with that index may run, after those given to it earlier.
+    ///
+    /// The task is never stolen, and no spare thread takes it. It waits for the worker's own thread
+    /// even while that is blocked, so a task must not `wait` for one that is queued on its own
+    /// worker. A closed device has no workers, and runs the task on the calling thread.
+    ///
+    /// A single-threaded or seeded device has the one worker 0, and treats the task like any other.
+    ///
+    /// ```
+    /// use asyncrt::{AsyncValueRef, CpuDevice};
+    ///
+    /// let owner = CpuDevice::builder().threads(4).build()?;
+    /// let device = owner.handle();
+    /// let (promise, ran_on) = AsyncValueRef::promise(device);
+    /// device.add_task_on(2, move || promise.emplace(device.worker_index()));
+    /// assert_eq!(*device.wait(&ran_on)?, Some(2));
+    /// # Ok::<(), asyncrt::Diagnostic>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If there is no such worker. A device on a host's pool has none.
+    #[track_caller]
+    pub fn add_task_on(self, worker: usize, task: impl FnOnce() + Send + 'static) {
+        // Either this pass or the task that we are in keeps the workers from ending.
+        let open = table::enter(self.id());
+        let own_pool = context::with_worker(self.id(), |own| Some(own?.pool().clone()));
+        let (count, pool): (_, Option<Arc<Pool>>) = match (&open, own_pool) {
+            (_, Some(pool)) => (pool.worker_count().max(1), Some(pool)),
+            (Some(open), None) => (open.workers, open.scheduler.clone().as_pool()),
+            (None, None) => return self.add_task(task),
+        };
+        assert!(
+            worker < count,
+            "`add_task_on` was given worker {worker}, and the device has {count} workers of its \
+             own; pass a lower index, or use `add_task`"
+        );
+        match pool.filter(|pool| pool.has_workers()) {
+            Some(pool) => pool.submit_to(worker, Task::new(task)),
+            None => self.submit_shared(Task::new(task)),
+        }
+    }
+}

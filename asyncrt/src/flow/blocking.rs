@@ -1,0 +1,45 @@
+//! Tasks that block outside the library.
+
+use crate::device::DeviceRef;
+use crate::diagnostic::Result;
+use crate::task::catch;
+use crate::value::AsyncValueRef;
+
+impl DeviceRef {
+    /// Runs `f` on a thread of its own, where it may block on files, pipes or child processes without
+    /// taking a worker's place. A panic becomes a [`Panicked`](crate::ErrorKind::Panicked) error.
+    ///
+    /// Threads start on demand, on every kind of device, and end after a second with nothing to do.
+    /// Past [`max_blocking_threads`](crate::DeviceBuilder::max_blocking_threads), tasks wait their
+    /// turn in order. If there is no thread and none can start, the value is a
+    /// [`Limit`](crate::ErrorKind::Limit) error. A closed device runs `f` on the calling thread.
+    ///
+    /// The task counts as running until it returns, even while it is in `wait`. So dropping the
+    /// device waits for it, and does not interrupt it.
+    ///
+    /// ```
+    /// let device = asyncrt::CpuDevice::new()?;
+    /// let directory = device.spawn_blocking(std::env::temp_dir);
+    /// let depth = directory.map(|path| path.components().count());
+    /// assert!(*device.wait(&depth)? > 0);
+    /// # Ok::<(), asyncrt::Diagnostic>(())
+    /// ```
+    pub fn spawn_blocking<R: Send + Sync + 'static>(
+        self,
+        f: impl FnOnce() -> R + Send + 'static,
+    ) -> AsyncValueRef<R> {
+        self.try_spawn_blocking(|| Ok(f()))
+    }
+
+    /// As [`spawn_blocking`](Self::spawn_blocking), for a task that can fail.
+    pub fn try_spawn_blocking<R: Send + Sync + 'static>(
+        self,
+        f: impl FnOnce() -> Result<R> + Send + 'static,
+    ) -> AsyncValueRef<R> {
+        let (promise, value) = AsyncValueRef::promise(self);
+        self.offload(Box::new(|turn| {
+            promise.complete(catch(|| turn.and_then(|()| f())).unwrap_or_else(Err));
+        }));
+        value
+    }
+}

@@ -1,0 +1,80 @@
+//! Values that become available after a delay.
+
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::time::Duration;
+
+use super::{Available, ValueFuture};
+use crate::device::DeviceRef;
+use crate::diagnostic::Result;
+use crate::pool::Alarm;
+use crate::value::AsyncValueRef;
+
+/// A set timer, from [`DeviceRef::timer`]. Dropping it leaves the timer running, and awaiting it
+/// awaits its value.
+#[must_use = "a timer does nothing but complete its value"]
+pub struct Timer {
+    value: AsyncValueRef<()>,
+    alarm: Option<Alarm>,
+}
+
+// No user code runs while the timers are half changed.
+impl UnwindSafe for Timer {}
+impl RefUnwindSafe for Timer {}
+
+impl DeviceRef {
+    /// Sets a timer whose value becomes available once `delay` has passed, and never earlier.
+    ///
+    /// Any delay will do, up to `Duration::MAX`. Closing the device cancels its timers, and one set
+    /// on a closed device is cancelled at once. The device has a timer thread from the first timer
+    /// until a second or two after the last; if that cannot start, the value is a
+    /// [`Limit`](crate::ErrorKind::Limit) error.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use asyncrt::{CpuDevice, ErrorKind};
+    ///
+    /// let device = CpuDevice::new()?;
+    /// let late = device.timer(Duration::from_secs(3600));
+    /// device.wait(&device.timer(Duration::from_millis(1)).value())?;
+    /// late.cancel();
+    /// assert_eq!(device.wait(&late.value()).unwrap_err().kind(), ErrorKind::Cancelled);
+    /// # Ok::<(), asyncrt::Diagnostic>(())
+    /// ```
+    pub fn timer(self, delay: Duration) -> Timer {
+        let (promise, value) = AsyncValueRef::promise(self);
+        let alarm = self.set_alarm(delay, Box::new(|turn| promise.complete(turn)));
+        Timer { value, alarm }
+    }
+}
+
+impl Timer {
+    /// A handle to the timer's value. The `Timer` holds one too.
+    #[must_use]
+    pub fn value(&self) -> AsyncValueRef<()> {
+        self.value.clone()
+    }
+
+    /// Makes the value a [`Cancelled`](crate::ErrorKind::Cancelled) error and frees the timer,
+    /// unless it has fired.
+    pub fn cancel(&self) {
+        if let Some(alarm) = &self.alarm {
+            alarm.cancel();
+        }
+    }
+}
+
+impl IntoFuture for Timer {
+    type Output = Result<Available<()>>;
+    type IntoFuture = ValueFuture<()>;
+
+    fn into_future(self) -> ValueFuture<()> {
+        self.value.into_future()
+    }
+}
+
+impl fmt::Debug for Timer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Timer").field(&self.value).finish()
+    }
+}

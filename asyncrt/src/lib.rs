@@ -41,6 +41,8 @@ mod flow;
 
 mod fork;
 
+mod kit;
+
 #[cfg(feature = "macros")]
 #[doc(hidden)]
 #[path = "harness.rs"]
@@ -56,6 +58,7 @@ pub use device::{NumaNode, numa_nodes};
 pub use diagnostic::{Diagnostic, ErrorKind, Location, Result};
 pub use flow::{Available, Inputs, Payloads, PayloadsIter, Timer, ValueFuture};
 pub use fork::{Balancer, Done, Schedule, Scope};
+pub use kit::{DiagnosticSink, Limiter, Memo, Progress, TaskGroup};
 #[cfg(feature = "macros")]
 pub use macros::{dataflow, main, match_type, test};
 pub use pool::{Task, WorkQueue, WorkerStats};

@@ -2,9 +2,10 @@
 
 use std::ops::Deref;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Waker};
 use std::{fmt, mem};
 
+use super::awaits::{Apart, Edge};
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::pool::{Mode, Signal, Wait};
@@ -53,7 +54,7 @@ pub struct ValueFuture<T: Send + Sync + 'static>(Stage<T>);
 
 enum Stage<T: Send + Sync + 'static> {
     Unpolled(AsyncValueRef<T>),
-    Waiting(Receiver<AsyncValueRef<T>>),
+    Waiting(Receiver<AsyncValueRef<T>>, Option<Box<Edge>>),
     Done,
 }
 
@@ -63,18 +64,23 @@ impl<T: Send + Sync + 'static> Future for ValueFuture<T> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let value = match &mut self.0 {
-            Stage::Waiting(receiver) => ready!(receiver.poll(cx.waker())),
+            Stage::Waiting(receiver, edge) => match receiver.poll(cx.waker()) {
+                Poll::Ready(value) => value,
+                Poll::Pending => return suspend(edge),
+            },
             stage => {
                 let Stage::Unpolled(value) = mem::replace(stage, Stage::Done) else {
                     panic!(
                         "a value's future was polled after it had completed; await a clone of the handle"
                     );
                 };
+                let mut edge = Edge::to(value.as_any());
                 match Receiver::new(value, cx.waker()) {
                     Err(ready) => ready,
                     Ok(receiver) => {
-                        *stage = Stage::Waiting(receiver);
-                        return Poll::Pending;
+                        let pending = suspend(&mut edge);
+                        *stage = Stage::Waiting(receiver, edge);
+                        return pending;
                     }
                 }
             }
@@ -87,11 +93,19 @@ impl<T: Send + Sync + 'static> Future for ValueFuture<T> {
     }
 }
 
+#[inline(always)]
+fn suspend<R>(edge: &mut Option<Box<Edge>>) -> Poll<R> {
+    if let Some(edge) = edge {
+        edge.suspend();
+    }
+    Poll::Pending
+}
+
 impl<T: Send + Sync + 'static> fmt::Debug for ValueFuture<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let stage = match self.0 {
             Stage::Unpolled(_) => "unpolled",
-            Stage::Waiting(_) => "waiting",
+            Stage::Waiting(..) => "waiting",
             Stage::Done => "done",
         };
         f.debug_tuple("ValueFuture").field(&stage).finish()
@@ -139,7 +153,7 @@ impl DeviceRef {
         self,
         future: impl Future<Output = Result<R>> + Send + 'static,
     ) -> AsyncValueRef<R> {
-        raw::spawn_future(self, (), future)
+        raw::spawn_future(self, (), Apart { future })
     }
 
     /// Polls `future` on the calling thread until it is done, blocking as [`wait`](Self::wait) does.
@@ -147,7 +161,9 @@ impl DeviceRef {
     /// It has no way to report an error of its own. So it blocks without a spare thread when none
     /// can be had, and neither a kept panic nor a shutdown interrupts it.
     pub fn block_on<F: IntoFuture>(self, future: F) -> F::Output {
-        let mut future = pin!(future.into_future());
+        let mut future = pin!(Apart {
+            future: future.into_future()
+        });
         let wait = Wait::new(self.id(), Signal::new(1), Mode::Patient);
         let waker = Waker::from(wait.signal.clone());
         loop {

@@ -1,9 +1,10 @@
 //! The collections of values that can be waited for together.
 
 use super::Payloads;
+use super::split::Split;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::task::catch;
-use crate::value::raw::{Handles, for_each_tuple};
+use crate::value::raw::for_each_tuple;
 use crate::value::{AnyAsyncValueRef, AsyncValueRef};
 
 /// One value or several, as the inputs of a join or a `wait`. The trait is sealed.
@@ -16,7 +17,7 @@ use crate::value::{AnyAsyncValueRef, AsyncValueRef};
 /// | a `Vec` or slice of `AsyncValueRef<T>` | [`Payloads<'a, T>`] |
 /// | a `Vec` or slice of `AnyAsyncValueRef` | `&'a [AnyAsyncValueRef]` |
 /// | `&'b I` | `I::Values<'b>` |
-pub trait Inputs: Handles {
+pub trait Inputs: Split {
     /// The payloads, borrowed.
     type Values<'a>
     where

@@ -54,7 +54,7 @@ pub(crate) use receiver::Receiver;
 pub use registry::{TypeId, register_type};
 pub(crate) use spawn::spawn;
 pub use typed::{AsyncValueRef, Promise};
-pub(crate) use waiter::{then, then_owned};
+pub(crate) use waiter::{CountDown, then, then_owned};
 
 /// What a payload must be.
 pub(crate) trait Payload: Send + Sync + 'static {}

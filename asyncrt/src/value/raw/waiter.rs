@@ -105,7 +105,19 @@ pub(super) unsafe fn attach_task(cell: Cell, give_up: bool, link: NonNull<Link>)
     }
 }
 
-type Notifier = Waiter<Arc<Signal>>;
+/// Something that counts values as they become ready.
+pub(crate) trait CountDown: Send + Sync + 'static {
+    /// Called by the completer, so it must not unwind.
+    fn count_down(&self);
+}
+
+impl CountDown for Signal {
+    fn count_down(&self) {
+        Signal::count_down(self);
+    }
+}
+
+type Notifier = Waiter<Arc<dyn CountDown>>;
 
 /// # Safety
 /// `link` is a `Notifier`, which the caller owns.
@@ -128,13 +140,13 @@ static NOTIFY: DirectVTable = DirectVTable {
 
 impl AnyAsyncValueRef {
     /// Counts `signal` down once the value is ready. This waiter never holds a reference.
-    pub(crate) fn count_down_when_ready(&self, signal: &Arc<Signal>) {
+    pub(crate) fn count_down_when_ready(&self, signal: &Arc<impl CountDown>) {
         let notifier = block::allocate(Layout::new::<Notifier>()).cast();
         // SAFETY: the block is fresh, and is ours unless it is attached.
         unsafe {
             notifier.write(Notifier {
                 link: Link::direct(&NOTIFY),
-                closure: signal.clone(),
+                closure: signal.clone() as _,
             });
             if !self.cell().attach(notifier.cast()) {
                 notify(notifier.cast());

@@ -1,0 +1,244 @@
+//! Tasks that are counted and cancelled together.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::task::Waker;
+
+use smallvec::SmallVec;
+
+use super::member::Members;
+use crate::device::DeviceRef;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::flow::{HandleList, Inputs, apply};
+use crate::sync::Arc;
+use crate::value::AsyncValueRef;
+use crate::value::raw::Receiver;
+
+/// Tasks that can be cancelled together, waited for together, and counted. Clones are one group.
+///
+/// Only what is started through the group is a member: a task that a member spawns on the device
+/// is not. The group forgets a member when it ends and holds no handle to its value. Dropping the
+/// group cancels nothing.
+///
+/// ```
+/// use asyncrt::{AsyncValueRef, CpuDevice, ErrorKind, TaskGroup};
+///
+/// let device = CpuDevice::new()?;
+/// let build = TaskGroup::new(&device);
+/// let source = AsyncValueRef::<String>::allocate(&device);
+/// let length = build.spawn_after(source.clone(), |source| source.len());
+///
+/// build.cancel(); // The source never arrives.
+/// device.wait(&build.drained())?;
+/// assert_eq!(length.diagnostic().unwrap().kind(), ErrorKind::Cancelled);
+/// # Ok::<(), asyncrt::Diagnostic>(())
+/// ```
+#[derive(Clone)]
+pub struct TaskGroup(Arc<Owner>);
+
+/// Shared by the group's handles, and not by its members.
+struct Owner {
+    device: DeviceRef,
+    members: Arc<Members>,
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.members.disown();
+    }
+}
+
+/// How far a [`TaskGroup`] has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The members that have ended, with a result or an error, or by being cancelled.
+    pub done: usize,
+    /// The members that the group has ever had.
+    pub total: usize,
+}
+
+impl TaskGroup {
+    /// An empty group, whose members run on `device`.
+    #[must_use]
+    pub fn new(device: impl Into<DeviceRef>) -> Self {
+        Self(Arc::new(Owner {
+            device: device.into(),
+            members: Members::new(),
+        }))
+    }
+
+    /// The device on which the members run.
+    #[must_use]
+    pub fn device(&self) -> DeviceRef {
+        self.0.device
+    }
+
+    /// As [`DeviceRef::spawn`], as a member.
+    pub fn spawn<R: Send + Sync + 'static>(
+        &self,
+        f: impl FnOnce() -> R + Send + 'static,
+    ) -> AsyncValueRef<R> {
+        self.try_spawn(|| Ok(f()))
+    }
+
+    /// As [`DeviceRef::try_spawn`], as a member.
+    pub fn try_spawn<R: Send + Sync + 'static>(
+        &self,
+        f: impl FnOnce() -> Result<R> + Send + 'static,
+    ) -> AsyncValueRef<R> {
+        if self.is_cancelled() {
+            return self.refuse();
+        }
+        self.members().add(|membership| {
+            self.device().try_spawn(move || {
+                // Locals are dropped in reverse order.
+                let (membership, f) = (membership, f);
+                membership.check()?;
+                f()
+            })
+        })
+    }
+
+    /// As [`DeviceRef::spawn_after`], as a member.
+    pub fn spawn_after<I, R>(
+        &self,
+        inputs: I,
+        f: impl FnOnce(I::Values<'_>) -> R + Send + 'static,
+    ) -> AsyncValueRef<R>
+    where
+        I: Inputs + 'static,
+        R: Send + Sync + 'static,
+    {
+        self.try_spawn_after(inputs, |values| Ok(f(values)))
+    }
+
+    /// As [`DeviceRef::try_spawn_after`], as a member.
+    pub fn try_spawn_after<I, R>(
+        &self,
+        inputs: I,
+        f: impl FnOnce(I::Values<'_>) -> Result<R> + Send + 'static,
+    ) -> AsyncValueRef<R>
+    where
+        I: Inputs + 'static,
+        R: Send + Sync + 'static,
+    {
+        self.after(inputs, |inputs| apply(inputs, f))
+    }
+
+    /// As [`AsyncValueRef::map_owned`], as a member, and so on the group's device.
+    pub fn map_owned<T: Send + Sync + 'static, U: Send + Sync + 'static>(
+        &self,
+        value: AsyncValueRef<T>,
+        f: impl FnOnce(T) -> U + Send + 'static,
+    ) -> AsyncValueRef<U> {
+        self.try_map_owned(value, |payload| Ok(f(payload)))
+    }
+
+    /// As [`map_owned`](Self::map_owned), for a step that can fail.
+    pub fn try_map_owned<T: Send + Sync + 'static, U: Send + Sync + 'static>(
+        &self,
+        value: AsyncValueRef<T>,
+        f: impl FnOnce(T) -> Result<U> + Send + 'static,
+    ) -> AsyncValueRef<U> {
+        self.after(value, |value| f(value.into_payload()?))
+    }
+
+    /// As [`DeviceRef::spawn_future`], as a member.
+    ///
+    /// The group can wake the future, to cancel it. So one that nothing else can wake stays
+    /// suspended until the group is cancelled, or its last handle is dropped.
+    pub fn spawn_future<R: Send + Sync + 'static>(
+        &self,
+        future: impl Future<Output = Result<R>> + Send + 'static,
+    ) -> AsyncValueRef<R> {
+        if self.is_cancelled() {
+            return self.refuse();
+        }
+        self.members()
+            .add(|membership| self.device().spawn_future(membership.guard(future)))
+    }
+
+    /// Calls off the group's work, for good.
+    ///
+    /// Members that have not started never do, even if their inputs never arrive, and suspended
+    /// futures are dropped. Their values become [`Cancelled`](crate::ErrorKind::Cancelled) errors,
+    /// as do those of members added later. A member that is running finishes its closure or its
+    /// current poll, and keeps a result that it reaches; it can stop early by asking
+    /// [`is_cancelled`](Self::is_cancelled).
+    ///
+    /// This does not block. The members are dropped by tasks, which [`drained`](Self::drained)
+    /// waits for.
+    pub fn cancel(&self) {
+        self.members().cancel();
+    }
+
+    /// Whether [`cancel`](Self::cancel) has been called.
+    #[must_use]
+    pub fn is_cancelled(&self) -> bool {
+        self.members().is_cancelled()
+    }
+
+    /// A value that is ready once no member is running, suspended or yet to run. By then the
+    /// members' closures and futures are dropped, and their values are ready.
+    ///
+    /// It also waits for members that join before then. A group that has drained and is not
+    /// cancelled can be used again; call this again for the new members.
+    #[must_use]
+    pub fn drained(&self) -> AsyncValueRef<()> {
+        self.members().drained(self.device())
+    }
+
+    /// How many members are done, and of how many. A member whose value is ready is done.
+    #[must_use]
+    pub fn progress(&self) -> Progress {
+        let (done, total) = self.members().counts();
+        Progress { done, total }
+    }
+
+    pub(super) fn members(&self) -> &Arc<Members> {
+        &self.0.members
+    }
+
+    /// The value of a member that came after `cancel`.
+    pub(super) fn refuse<R: Send + Sync + 'static>(&self) -> AsyncValueRef<R> {
+        self.members()
+            .add(|_| AsyncValueRef::create_error(self.device(), Diagnostic::cancelled()))
+    }
+
+    /// A join cannot be withdrawn from its inputs, so this is a future with a receiver for each.
+    fn after<I: Inputs + 'static, R: Send + Sync + 'static>(
+        &self,
+        inputs: I,
+        compute: impl FnOnce(I) -> Result<R> + Send + 'static,
+    ) -> AsyncValueRef<R> {
+        let mut handles = HandleList::new();
+        let shape = inputs.split(&mut handles);
+        // The handles are given up here and now, as a join's are, and not by the first poll.
+        let receive = |handle| Receiver::new(handle, Waker::noop());
+        let mut missing: SmallVec<[_; 2]> = handles.into_iter().map(receive).collect();
+        let members = self.members().clone();
+        self.spawn_future(async move {
+            let mut handles = HandleList::with_capacity(missing.len());
+            // The last input tends to be ready last, so this order saves waking for each.
+            while let Some(input) = missing.pop() {
+                handles.push(match input {
+                    Ok(mut receiver) => poll_fn(|cx| receiver.poll(cx.waker())).await,
+                    Err(ready) => ready,
+                });
+            }
+            // An input may have arrived after a `cancel` that came during this poll.
+            members.check()?;
+            compute(I::rejoin(shape, &mut handles.into_iter().rev()))
+        })
+    }
+}
+
+impl fmt::Debug for TaskGroup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TaskGroup")
+            .field("cancelled", &self.is_cancelled())
+            .field("progress", &self.progress())
+            .finish_non_exhaustive()
+    }
+}

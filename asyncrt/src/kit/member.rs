@@ -1,0 +1,200 @@
+//! What a group shares with its members, and how a member that is a future gets cancelled.
+//!
+//! A member reads the flag before each poll, and again before it suspends for the first time, under
+//! the lock that it leaves its waker under. `cancel` sets the flag and then takes that lock. So
+//! either the member sees the flag, or `cancel` finds its waker.
+
+use std::mem;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+
+use pin_project_lite::pin_project;
+
+use crate::device::DeviceRef;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::flow::{Roster, Ticket};
+use crate::pool::closed;
+use crate::sync::{AcqRel, Acquire, Arc, AtomicBool, AtomicUsize, Mutex, Relaxed, Release};
+use crate::value::raw::CountDown;
+use crate::value::{AsyncValueRef, Promise};
+
+pub(super) struct Members {
+    cancelled: AtomicBool,
+    total: AtomicUsize,
+    /// Counted just before a member's value is ready, so whoever sees the value sees the count.
+    done: AtomicUsize,
+    /// Counted down just after, so whoever sees the group drained sees the values.
+    unready: AtomicUsize,
+    lists: Mutex<Lists>,
+}
+
+#[derive(Default)]
+struct Lists {
+    /// The members that have suspended and not ended.
+    wakers: Roster<Waker>,
+    /// Whether the group's last handle is gone, so that nobody can cancel it.
+    disowned: bool,
+    drained: Vec<Promise<()>>,
+}
+
+impl Members {
+    pub(super) fn new() -> Arc<Self> {
+        Arc::new(Self {
+            cancelled: AtomicBool::new(false),
+            total: AtomicUsize::new(0),
+            done: AtomicUsize::new(0),
+            unready: AtomicUsize::new(0),
+            lists: Mutex::default(),
+        })
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
+        // ORDERING: Acquire meets the Release in `cancel`.
+        self.cancelled.load(Acquire)
+    }
+
+    /// Fails if the group is cancelled.
+    pub(super) fn check(&self) -> Result<()> {
+        match self.is_cancelled() {
+            true => Err(Diagnostic::cancelled()),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn cancel(&self) {
+        // ORDERING: Release hands what the caller did first to `is_cancelled`.
+        self.cancelled.store(true, Release);
+        let wakers = self.lists.lock().wakers.take_all();
+        closed::defer(|| wakers.for_each(Waker::wake));
+    }
+
+    /// Lets go of the wakers, so that a member that nothing else can wake is abandoned, not leaked.
+    pub(super) fn disown(&self) {
+        let mut lists = self.lists.lock();
+        lists.disowned = true;
+        let wakers = lists.wakers.take_all();
+        drop(lists);
+        // `cancel` has returned by now if it was called, so it has woken all that it had to.
+        closed::defer(|| drop(wakers));
+    }
+
+    /// Adds a member, whose value `start` makes. The membership must be dropped after all else that
+    /// the member owns, and before the value is ready.
+    pub(super) fn add<R>(
+        self: &Arc<Self>,
+        start: impl FnOnce(Membership) -> AsyncValueRef<R>,
+    ) -> AsyncValueRef<R> {
+        // ORDERING: Relaxed. The membership reaches whoever counts it off through a queue or a lock.
+        self.total.fetch_add(1, Relaxed);
+        self.unready.fetch_add(1, Relaxed);
+        let value = start(Membership {
+            members: self.clone(),
+            waker: None,
+        });
+        value.as_any().count_down_when_ready(self);
+        value
+    }
+
+    /// How many members are done, and of how many.
+    pub(super) fn counts(&self) -> (usize, usize) {
+        // ORDERING: Acquire meets the Release in `Membership::drop`, so `total` is no less.
+        let done = self.done.load(Acquire);
+        (done, self.total.load(Relaxed))
+    }
+
+    fn is_drained(&self) -> bool {
+        // ORDERING: Acquire meets the Release in `count_down`, for every member's value.
+        self.unready.load(Acquire) == 0
+    }
+
+    pub(super) fn drained(&self, device: DeviceRef) -> AsyncValueRef<()> {
+        let mut lists = self.lists.lock();
+        if self.is_drained() {
+            return AsyncValueRef::create_ready(device, ());
+        }
+        let (promise, drained) = AsyncValueRef::promise(device);
+        lists.drained.push(promise);
+        drained
+    }
+}
+
+impl CountDown for Members {
+    fn count_down(&self) {
+        // ORDERING: Release, to `is_drained`. Acquire gathers the other members for the promises.
+        if self.unready.fetch_sub(1, AcqRel) == 1 {
+            let mut lists = self.lists.lock();
+            // A member may have joined meanwhile, and a newer promise must wait for it.
+            if self.is_drained() {
+                let promises = mem::take(&mut lists.drained);
+                drop(lists);
+                promises.into_iter().for_each(|promise| promise.emplace(()));
+            }
+        }
+    }
+}
+
+/// A member's place in its group. Dropping it counts the member as done.
+pub(super) struct Membership {
+    members: Arc<Members>,
+    waker: Option<Ticket>,
+}
+
+impl Membership {
+    /// Fails if the group is cancelled.
+    pub(super) fn check(&self) -> Result<()> {
+        self.members.check()
+    }
+
+    /// Makes `future` a member that `cancel` drops.
+    pub(super) fn guard<F>(self, future: F) -> Member<F> {
+        Member {
+            future,
+            membership: self,
+        }
+    }
+
+    /// A member is a task of its own, so its waker never changes.
+    fn suspend(&mut self, waker: &Waker) -> Result<()> {
+        if self.waker.is_none() {
+            let mut lists = self.members.lists.lock();
+            self.check()?;
+            self.waker = (!lists.disowned).then(|| lists.wakers.insert(waker.clone()));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        if let Some(ticket) = self.waker {
+            let waker = self.members.lists.lock().wakers.remove(ticket);
+            drop(waker);
+        }
+        // ORDERING: Release, to `counts`.
+        self.members.done.fetch_add(1, Release);
+    }
+}
+
+pin_project! {
+    /// A future that ends as `Cancelled` if its group is, between two polls.
+    pub(super) struct Member<F> {
+        #[pin]
+        future: F,
+        // Last, so that it is dropped last.
+        membership: Membership,
+    }
+}
+
+impl<R, F: Future<Output = Result<R>>> Future for Member<F> {
+    type Output = Result<R>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<R>> {
+        let this = self.project();
+        this.membership.check()?;
+        let poll = this.future.poll(cx);
+        if poll.is_pending() {
+            this.membership.suspend(cx.waker())?;
+        }
+        poll
+    }
+}

@@ -29,7 +29,7 @@ use crate::sync::Arc;
 /// those queue, and joins the threads.
 ///
 /// It does not wait for pending values or suspended futures: once nothing is queued and
-/// every started task is blocked, each blocked `wait` returns a
+/// every started task is blocked, those tasks' `wait`s return a
 /// [`Cancelled`](crate::ErrorKind::Cancelled) error. A task that is in `block_on` has no way to
 /// report one, so the drop waits for it. Inside one of the device's own tasks the drop returns at
 /// once, and the threads end by themselves.

@@ -49,7 +49,8 @@ impl DeviceRef {
     /// - The first error among the inputs, by position.
     /// - [`Limit`](ErrorKind::Limit), if a spare thread was needed and none could be had.
     /// - When nothing is queued and every started task is blocked: a panic that the device has kept,
-    ///   or [`Cancelled`](ErrorKind::Cancelled) if it is shutting down. The inputs stay pending.
+    ///   or, inside a task of a device that is shutting down, [`Cancelled`](ErrorKind::Cancelled).
+    ///   The inputs stay pending.
     pub fn wait<I: Inputs + ?Sized>(self, inputs: &I) -> Result<I::Values<'_>> {
         self.wait_for(pending(inputs), Mode::Value)?;
         outcome(inputs)

@@ -58,7 +58,10 @@ impl Ledger {
         if self.holds > 0 || self.blocked.iter().any(resuming) {
             return false;
         }
-        let stuck = |b: &&Blocked| b.interruptible && !b.signal.is_over();
+        // A wait from outside outlives the shutdown, as one that began after it would.
+        let has_panic = self.panic.is_some();
+        let stuck =
+            |b: &&Blocked| b.interruptible && !b.signal.is_over() && (b.in_task || has_panic);
         let mut stuck = self.blocked.iter().filter(stuck).peekable();
         if stuck.peek().is_some()
             && let Some(why) = self.panic.take().or_else(|| self.closing.then(closed))

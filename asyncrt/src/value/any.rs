@@ -111,7 +111,8 @@ impl AnyAsyncValueRef {
     /// A typed handle for consuming this value, checked as soon as its type is known.
     ///
     /// If the type is not `T`, the result is a [`TypeMismatch`](crate::ErrorKind::TypeMismatch)
-    /// error; an error passes on as it is. Other handles see no change either way.
+    /// error, at once if the value is pending. An error that the value has by the time of the check
+    /// passes on as it is. Other handles see no change either way.
     #[must_use]
     pub fn cast<T: Send + Sync + 'static>(self) -> AsyncValueRef<T> {
         self.downcast().unwrap_or_else(|value| {

@@ -37,6 +37,9 @@ use crate::diagnostic::{Diagnostic, Result};
 ///
 /// The producer's reference is gone before anyone can see the value ready. So a value's only
 /// consumer always finds it [unique](Self::is_unique), and can move the payload out.
+///
+/// Payloads may own handles, in chains of any length: past 16 levels their drops run in a loop. A
+/// panic in one of those does not unwind to the caller, but is treated like a bare task's.
 #[repr(transparent)]
 pub struct AsyncValueRef<T> {
     any: ManuallyDrop<AnyAsyncValueRef>,

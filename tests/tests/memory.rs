@@ -98,11 +98,14 @@ fn a_pending_value_with_one_small_waiter_is_48_bytes_in_one_block() {
 #[test]
 fn a_spawned_future_and_its_result_share_one_block() {
     fn cost_of_futures<const SIZE: usize>(count: usize) -> Cost {
-        let device = single_threaded();
-        Cost::of(count, || {
+        let device = pool(1);
+        let handle = device.handle();
+        let spawn = move || {
             let state = [1_u8; SIZE];
-            device.spawn_future(async move { Ok(black_box(&state).len()) })
-        })
+            handle.spawn_future(async move { Ok(black_box(&state).len()) })
+        };
+        // On the worker, because a task from outside also has an entry in the device's queue.
+        in_task(handle, move || Cost::of(count, spawn))
     }
     alone(|| {
         let small = cost_of_futures::<8>(200_000);

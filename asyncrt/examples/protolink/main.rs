@@ -1,0 +1,138 @@
+//! A parallel front end for Protocol Buffers schemas: it follows imports, parses each file once and
+//! resolves every type name.
+//!
+//! ```text
+//! cargo run --release --example protolink -- -I protos protos/shop
+//! ```
+//!
+//! Read `parallel.rs` first: it is all the concurrency there is. `serial.rs` is the same build with
+//! no device, and `sources.rs`, `schema.rs` and `link.rs` are the language, which both share.
+
+mod link;
+mod parallel;
+mod schema;
+mod serial;
+mod sources;
+#[cfg(all(test, not(loom)))]
+mod tests;
+
+use std::io::{self, BufWriter, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process;
+use std::time::Duration;
+
+use asyncrt::{Diagnostic, Result};
+use clap::Parser;
+use indicatif::ProgressBar;
+
+use crate::link::Linked;
+use crate::sources::Sources;
+
+/// Parses and links Protocol Buffers schemas in parallel.
+#[derive(Parser)]
+#[command(name = "protolink")]
+struct Options {
+    /// Look for imports under DIR; may be repeated [default: the current directory]
+    #[arg(short = 'I', value_name = "DIR")]
+    include: Vec<PathBuf>,
+    /// Use N worker threads [default: one per CPU]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Do the same work on the main thread, with no device
+    #[arg(long, conflicts_with_all = ["threads", "trace"])]
+    serial: bool,
+    /// Print `field type` for each field whose type is a message or an enum
+    #[arg(long)]
+    list: bool,
+    /// Cancel the build at the first error; which errors appear then depends on timing
+    #[arg(long)]
+    fail_fast: bool,
+    /// Write a Chrome trace of the run, for Perfetto (needs `--features profile`)
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Schemas, or directories to search for *.proto [default: a built-in sample]
+    #[arg(value_name = "FILE or DIR")]
+    inputs: Vec<PathBuf>,
+}
+
+/// What a build found. It borrows from the build's tables.
+struct Outcome<'a> {
+    inputs: Vec<&'a Linked>,
+    files_parsed: usize,
+    errors: Vec<Diagnostic>,
+}
+
+fn main() {
+    let options = Options::parse();
+    let failure = build(&options, |outcome| {
+        let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+        match print(&outcome, options.list, &mut out, &mut io::stderr()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Diagnostic::new(format!("cannot write the output: {error}"))
+            }
+            // Exiting here leaves the tables to the operating system, which frees them faster.
+            _ => process::exit(i32::from(!outcome.errors.is_empty())),
+        }
+    });
+    let (Ok(error) | Err(error)) = failure;
+    eprintln!("protolink: {error}");
+    process::exit(1);
+}
+
+/// Runs the build that `options` asks for, and shows its outcome to `finish`.
+fn build<T>(options: &Options, finish: impl FnOnce(Outcome<'_>) -> T) -> Result<T> {
+    if options.trace.is_some() && !cfg!(feature = "profile") {
+        return Err("--trace needs the `profile` feature: build with `--features profile`".into());
+    }
+    let sources = Sources::new(&options.include, &options.inputs)?;
+
+    // The bar draws only on a terminal.
+    let bar = ProgressBar::no_length();
+    let progress = |done: usize, total: usize| {
+        if bar.elapsed() > Duration::from_millis(200) {
+            bar.set_length(total as u64);
+            bar.set_position(done as u64);
+        }
+    };
+    let finish = |outcome: Outcome<'_>| {
+        bar.finish_and_clear();
+        finish(outcome)
+    };
+    if options.serial {
+        Ok(serial::build(&sources, options, progress, finish))
+    } else {
+        parallel::build(sources, options, progress, finish)
+    }
+}
+
+fn print(
+    outcome: &Outcome<'_>,
+    list: bool,
+    out: &mut impl Write,
+    err: &mut impl Write,
+) -> io::Result<()> {
+    if !outcome.errors.is_empty() {
+        return (outcome.errors.iter()).try_for_each(|error| writeln!(err, "{error}"));
+    }
+    let inputs = || outcome.inputs.iter();
+    let summary = format!(
+        "input files: {}, with imports: {}, types: {}, names resolved: {}, longest import chain: {}",
+        inputs().len(),
+        outcome.files_parsed,
+        inputs().map(|file| file.types).sum::<usize>(),
+        inputs().map(|file| file.resolved).sum::<usize>(),
+        inputs().map(|file| file.depth).max().unwrap_or(0),
+    );
+    if list {
+        // Each file's lines are sorted already, so this sort only merges.
+        let mut lines: Vec<&String> = inputs().flat_map(|file| &file.fields).collect();
+        lines.sort();
+        lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
+        out.flush()?;
+        writeln!(err, "{summary}")
+    } else {
+        writeln!(out, "{summary}")?;
+        out.flush()
+    }
+}

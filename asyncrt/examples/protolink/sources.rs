@@ -1,0 +1,116 @@
+//! Where files come from. A file's name is its path below an include directory, as an `import`
+//! spells it.
+
+use std::fmt::Display;
+use std::fs;
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
+
+use asyncrt::{Diagnostic, Location, Result};
+use protox::file::{FileResolver, GoogleFileResolver};
+use walkdir::WalkDir;
+
+use crate::schema::Schema;
+
+const SAMPLE: [(&str, &str); 3] = [
+    ("catalog.proto", include_str!("sample/catalog.proto")),
+    ("money.proto", include_str!("sample/money.proto")),
+    ("orders.proto", include_str!("sample/orders.proto")),
+];
+
+pub struct Sources {
+    roots: Vec<PathBuf>,
+    /// Each input, with the index of the root that it is under.
+    inputs: Vec<Result<(PathBuf, usize)>>,
+    sample: &'static [(&'static str, &'static str)],
+}
+
+impl Sources {
+    /// An input is a path, or a name below one of `includes`. One that lies outside them all makes
+    /// its own directory an include directory.
+    pub fn new(includes: &[PathBuf], inputs: &[PathBuf]) -> Result<Self> {
+        let real = |path: &Path| fs::canonicalize(path).map_err(|error| path_error(path, error));
+        let mut roots: Vec<_> = (includes.iter().map(|dir| real(dir))).collect::<Result<_>>()?;
+        if roots.is_empty() {
+            roots.push(real(Path::new("."))?);
+        }
+        let sample = if inputs.is_empty() { &SAMPLE[..] } else { &[] };
+        let inputs = inputs.iter().map(|input| {
+            let below_a_root = || roots.iter().find_map(|root| real(&root.join(input)).ok());
+            let path = real(input).or_else(|error| below_a_root().ok_or(error))?;
+            let root = roots.iter().position(|root| path.starts_with(root));
+            let root = root.unwrap_or_else(|| {
+                let dir = path.parent().filter(|_| !path.is_dir());
+                roots.push(dir.unwrap_or(&path).to_owned());
+                roots.len() - 1
+            });
+            Ok((path, root))
+        });
+        Ok(Self {
+            inputs: inputs.collect(),
+            roots,
+            sample,
+        })
+    }
+
+    /// The names of the input files. Directories are read as the iterator advances.
+    pub fn inputs(&self) -> impl Iterator<Item = Result<String>> {
+        let sample = self.sample.iter().map(|&(name, _)| Ok(name.to_owned()));
+        sample.chain(self.inputs.iter().flat_map(|input| {
+            let found = input.as_ref().map(|(path, root)| self.walk(path, *root));
+            let mut found = found.into_iter().flatten().peekable();
+            let error = match input {
+                Err(error) => Some(error.clone()),
+                Ok((path, _)) => (found.peek().is_none())
+                    .then(|| path_error(path, "there are no .proto files here")),
+            };
+            found.chain(error.map(Err))
+        }))
+    }
+
+    fn walk(&self, path: &Path, root: usize) -> impl Iterator<Item = Result<String>> {
+        let entries = WalkDir::new(path).follow_links(true).into_iter();
+        entries.filter_map(move |entry| match entry {
+            Err(error) => Some(Err(error.to_string().into())),
+            Ok(entry) => {
+                let named = entry.depth() == 0;
+                let is_proto = entry.path().extension().is_some_and(|end| end == "proto");
+                (entry.file_type().is_file() && (named || is_proto))
+                    .then(|| self.name(entry.path(), root))
+            }
+        })
+    }
+
+    fn name(&self, path: &Path, root: usize) -> Result<String> {
+        let name = path.strip_prefix(&self.roots[root]).unwrap_or(path);
+        let mut earlier = self.roots[..root].iter().map(|root| root.join(name));
+        if let Some(other) = earlier.find(|other| other.is_file()) {
+            let reason = format!("hidden by {}, which has the same name", other.display());
+            return Err(path_error(path, reason));
+        }
+        let name = (name.to_str()).ok_or_else(|| path_error(path, "the name is not UTF-8"))?;
+        Ok(name.replace(MAIN_SEPARATOR, "/"))
+    }
+
+    /// Reads and parses a file. The error for a missing one has no place: its importers give it one.
+    pub fn load(&self, name: &str) -> Result<Schema> {
+        if name.starts_with("google/protobuf/")
+            && let Ok(file) = GoogleFileResolver::new().open_file(name)
+        {
+            return Ok(Schema::new(file.file_descriptor_proto()));
+        }
+        if let Some((_, text)) = self.sample.iter().find(|(sample, _)| *sample == name) {
+            return Ok(Schema::parse(name, text));
+        }
+        let mut paths = self.roots.iter().map(|root| root.join(name));
+        let path = (paths.find(|path| path.is_file()))
+            .ok_or_else(|| format!("cannot find {name:?} in any include directory (-I)"))?;
+        let bytes = fs::read(&path)
+            .map_err(|error| path_error(&path, error).at(Location::new(name, 1, 1)))?;
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(Schema::parse(name, text.trim_start_matches('\u{feff}')))
+    }
+}
+
+pub fn path_error(path: &Path, reason: impl Display) -> Diagnostic {
+    Diagnostic::new(format!("{}: {reason}", path.display()))
+}

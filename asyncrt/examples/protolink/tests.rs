@@ -1,0 +1,403 @@
+//! Runs the program from its command line to its output, on files in a scratch directory.
+
+use std::fs;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use clap::Parser;
+use tempfile::TempDir;
+
+use crate::{Options, build, print};
+
+#[derive(Debug, PartialEq)]
+struct Run {
+    failed: bool,
+    out: String,
+    err: String,
+}
+
+fn run(args: &[&str]) -> Run {
+    let options = Options::try_parse_from(["protolink"].iter().chain(args)).unwrap();
+    let (done, result) = mpsc::channel();
+    thread::spawn(move || {
+        let (mut out, mut err) = (Vec::new(), Vec::new());
+        let failed = build(&options, |outcome| {
+            print(&outcome, options.list, &mut out, &mut err).unwrap();
+            !outcome.errors.is_empty()
+        });
+        let failed = failed.unwrap_or_else(|error| {
+            err.extend(error.to_string().bytes());
+            true
+        });
+        let [out, err] = [out, err].map(|bytes| String::from_utf8(bytes).unwrap());
+        done.send(Run { failed, out, err })
+    });
+    (result.recv_timeout(Duration::from_secs(120))).expect("the build hung or panicked")
+}
+
+/// Runs serially and on 1, 2 and 8 threads, which must all print the same.
+fn run_all(args: &[&str]) -> Run {
+    let serial = run(&[args, &["--serial"]].concat());
+    for threads in ["1", "2", "8"] {
+        let parallel = run(&[args, &["--threads", threads]].concat());
+        assert_eq!(parallel, serial, "on {threads} threads");
+    }
+    serial
+}
+
+struct Tree(TempDir);
+
+impl Tree {
+    fn new(files: &[(impl AsRef<str>, impl AsRef<[u8]>)]) -> Self {
+        let dir = TempDir::new().unwrap();
+        for (name, text) in files {
+            let path = dir.path().join(name.as_ref());
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        Self(dir)
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().to_owned()
+    }
+
+    fn list(&self, input: &str) -> Run {
+        run_all(&["--list", "-I", &self.path(""), &self.path(input)])
+    }
+}
+
+#[track_caller]
+fn assert_lists(run: Run, lines: &[&str]) {
+    assert!(!run.failed, "{}", run.err);
+    assert_eq!(run.out.lines().collect::<Vec<_>>(), lines);
+}
+
+#[track_caller]
+fn assert_errors(run: Run, lines: &[&str]) {
+    assert_eq!(run.err.lines().collect::<Vec<_>>(), lines);
+    assert!(run.failed && run.out.is_empty(), "{run:?}");
+}
+
+/// A file that only imports, one per line. `"b c"` stands for `b.proto` and `c.proto`.
+fn importer(name: &str, imports: &str) -> (String, String) {
+    let line = |import| format!("import \"{import}.proto\";\n");
+    let text = imports.split_whitespace().map(line).collect();
+    (format!("{name}.proto"), text)
+}
+
+#[test]
+fn links_the_sample() {
+    assert_eq!(
+        run_all(&[]).out,
+        "input files: 3, with imports: 4, types: 6, names resolved: 10, longest import chain: 3\n"
+    );
+    assert_lists(
+        run_all(&["--list"]),
+        &[
+            "shop.Money.currency shop.Money.Currency",
+            "shop.catalog.Product.PriceByRegionEntry.value shop.Money",
+            "shop.catalog.Product.accessories shop.catalog.Product",
+            "shop.catalog.Product.price_by_region shop.catalog.Product.PriceByRegionEntry",
+            "shop.orders.Order.Line.product shop.catalog.Product",
+            "shop.orders.Order.lines shop.orders.Order.Line",
+            "shop.orders.Order.placed google.protobuf.Timestamp",
+            "shop.orders.Order.total shop.Money",
+        ],
+    );
+}
+
+#[test]
+fn the_innermost_scope_wins() {
+    let text = "package p.q;
+        message T {}
+        message q { message T {} }
+        message M {
+          message T {}
+          optional T inner = 1;
+          optional .p.q.T absolute = 2;
+          optional q.T message_before_package = 3;
+          optional p.q.T through_packages = 4;
+          optional group G = 5 { optional T t = 1; }
+          extensions 10 to 20;
+        }
+        extend M { optional T not_listed = 10; }";
+    assert_lists(
+        Tree::new(&[("a.proto", text)]).list(""),
+        &[
+            "p.q.M.G.t p.q.M.T",
+            "p.q.M.absolute p.q.T",
+            "p.q.M.g p.q.M.G",
+            "p.q.M.inner p.q.M.T",
+            "p.q.M.message_before_package p.q.q.T",
+            "p.q.M.through_packages p.q.T",
+        ],
+    );
+}
+
+#[test]
+fn every_use_of_a_type_is_checked() {
+    let text = "message A { message B {} }
+enum E { X = 0; }
+message M {
+  message A {}
+  optional A.B hidden = 1;
+  map<string, Lost> values = 2;
+  extend Lost { optional Gone one = 1; optional int32 two = 2; }
+}
+service S {
+  rpc Get(Lost) returns (E);
+  rpc M(M) returns (A);
+}";
+    assert_errors(
+        Tree::new(&[("a.proto", text)]).list(""),
+        &[
+            "a.proto:5:12: unknown type `A.B`",
+            "a.proto:6:3: unknown type `Lost`",
+            "a.proto:7:10: unknown type `Lost`",
+            "a.proto:7:26: unknown type `Gone`",
+            "a.proto:10:11: unknown type `Lost`",
+            "a.proto:10:26: `E` is not a message",
+            "a.proto:11:9: `M` is not a message",
+        ],
+    );
+}
+
+#[test]
+fn only_public_imports_are_passed_on() {
+    let tree = Tree::new(&[
+        (
+            "a.proto",
+            "import 'b.proto'; message A { optional D d = 1; }",
+        ),
+        ("b.proto", "import public 'c.proto'; import 'e.proto';"),
+        ("c.proto", "import public 'd.proto';"),
+        ("d.proto", "message D { optional D not_an_input = 1; }"),
+        ("e.proto", "message E {}"),
+        (
+            "f.proto",
+            "import 'b.proto'; message F { optional E e = 1; }",
+        ),
+    ]);
+    assert_lists(tree.list("a.proto"), &["A.d D"]);
+    assert_errors(tree.list("f.proto"), &["f.proto:1:40: unknown type `E`"]);
+}
+
+#[test]
+fn built_in_files_come_before_include_directories() {
+    let user = "import 'google/protobuf/any.proto';
+        message A { optional google.protobuf.Any any = 1; }";
+    let tree = Tree::new(&[("a.proto", user), ("google/protobuf/any.proto", "junk")]);
+    assert_lists(tree.list("a.proto"), &["A.any google.protobuf.Any"]);
+}
+
+#[test]
+fn independent_errors_appear_once_and_cause_no_others() {
+    let tree = Tree::new(&[
+        (
+            "broken.proto",
+            "message B {\n  optional int32 = 1;\n}\nenum E { X = ; }",
+        ),
+        ("cut.proto", "message C {\n"),
+        (
+            "lost.proto",
+            "import public 'nowhere.proto';\nmessage L { optional N n = 1; }",
+        ),
+        (
+            "typo.proto",
+            "import 'uses1.proto';\nmessage T { optional Typo t = 1; }",
+        ),
+        (
+            "uses1.proto",
+            "import 'broken.proto';\nmessage U { optional B b = 1; }",
+        ),
+        (
+            "uses2.proto",
+            "import 'broken.proto';\nimport 'lost.proto';\nimport 'nowhere.proto';",
+        ),
+    ]);
+    assert_errors(
+        tree.list(""),
+        &[
+            "broken.proto:2:18: expected an identifier, but found '='",
+            "broken.proto:4:14: expected an integer, but found ';'",
+            "cut.proto:1:12: expected a message field, oneof, reserved range, enum, message, option or '}', but reached end of file",
+            "lost.proto:1:1: cannot find \"nowhere.proto\" in any include directory (-I)",
+            "typo.proto:2:22: unknown type `Typo`",
+            "uses2.proto:3:1: cannot find \"nowhere.proto\" in any include directory (-I)",
+        ],
+    );
+}
+
+#[test]
+fn a_cycle_reads_the_same_from_any_of_its_files() {
+    let tree = Tree::new(
+        &[
+            ("a", "ok c"),
+            ("b", "a"),
+            ("c", "b"),
+            ("ok", ""),
+            ("user", "c"),
+        ]
+        .map(|(name, imports)| importer(name, imports)),
+    );
+    for input in ["", "a.proto", "b.proto", "c.proto", "user.proto"] {
+        assert_errors(
+            tree.list(input),
+            &["a.proto:2:1: import cycle: a.proto -> c.proto -> b.proto -> a.proto"],
+        );
+    }
+}
+
+#[test]
+fn a_cycle_hides_no_other_error() {
+    let mut files = [("a", "b gone c"), ("b", "a"), ("c", "b c")]
+        .map(|(name, imports)| importer(name, imports));
+    files[1].1 += "message B { optional Typo t = 1; }";
+    assert_errors(
+        Tree::new(&files).list("a.proto"),
+        &[
+            "a.proto:1:1: import cycle: a.proto -> b.proto -> a.proto",
+            "a.proto:2:1: cannot find \"gone.proto\" in any include directory (-I)",
+            "b.proto:2:22: unknown type `Typo`",
+            "c.proto:2:1: import cycle: c.proto -> c.proto",
+        ],
+    );
+}
+
+#[test]
+fn overlapping_cycles_read_the_same_on_any_schedule() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..60 {
+        // Every file imports another, so there is always a cycle.
+        let files: Vec<_> = (0..12)
+            .map(|file| {
+                let imports = (0..random.usize(1..4)).map(|_| format!("{} ", random.usize(..12)));
+                importer(&file.to_string(), &imports.collect::<String>())
+            })
+            .collect();
+        let run = Tree::new(&files).list("");
+        assert!(run.failed && run.err.contains("import cycle"), "{run:?}");
+    }
+}
+
+#[test]
+fn a_long_import_chain_needs_no_stack() {
+    let mut files: Vec<_> = (0..5000)
+        .map(|file| importer(&file.to_string(), &(file + 1).to_string()))
+        .collect();
+    files.push(importer("5000", ""));
+    let tree = Tree::new(&files);
+    assert!((tree.list("0.proto").err).ends_with("longest import chain: 5001\n"));
+
+    fs::write(tree.path("5000.proto"), "import '0.proto';").unwrap();
+    let run = tree.list("0.proto");
+    assert_eq!(run.err.lines().count(), 1);
+    assert_eq!(run.err.matches(" -> ").count(), 5001);
+}
+
+#[test]
+fn windows_files_read_as_clean_ones() {
+    let good = "syntax = 'proto3'; // note\n/* a\nb */\nmessage A {\n  A a = 1;\n}\n";
+    let texts = [
+        good,
+        "message A { optional B b = 1; }\n",
+        "\nmessage {\n",
+        "message A {\n",
+    ];
+    for (index, text) in texts.into_iter().enumerate() {
+        let clean = Tree::new(&[("a.proto", text)]).list("");
+        assert_eq!(clean.failed, index > 0);
+        let crlf = text.replace('\n', "\r\n");
+        for saved in [format!("\u{feff}{text}"), format!("\u{feff}{crlf}"), crlf] {
+            assert_eq!(Tree::new(&[("a.proto", saved)]).list(""), clean);
+        }
+    }
+}
+
+#[test]
+fn bytes_that_are_not_utf8_are_allowed_only_in_comments() {
+    let tree = Tree::new(&[
+        (
+            "a.proto",
+            &b"// caf\xe9\nmessage A { optional A a = 1; }"[..],
+        ),
+        ("b.proto", &b"\nmessage Caf\xe9 {}"[..]),
+    ]);
+    assert_lists(tree.list("a.proto"), &["A.a A"]);
+    assert_errors(tree.list("b.proto"), &["b.proto:2:12: invalid token"]);
+}
+
+#[test]
+fn a_file_is_one_input_however_it_is_named() {
+    let tree = Tree::new(&[
+        ("dir/a.proto", "message A { optional A a = 1; }"),
+        ("dir/notes.txt", "not a schema"),
+    ]);
+    let [root, dir, file] = ["", "dir", "dir/../dir/a.proto"].map(|name| tree.path(name));
+    assert_lists(
+        run_all(&["--list", "-I", &root, &dir, &file, "dir/a.proto"]),
+        &["A.a A"],
+    );
+    assert_lists(run_all(&["--list", &dir, &file]), &["A.a A"]);
+}
+
+#[test]
+fn bad_paths_are_named() {
+    let tree = Tree::new(&[("one/a.proto", ""), ("two/a.proto", ""), ("docs/a.txt", "")]);
+    let [one, two, docs, gone] = ["one", "two", "docs", "gone"].map(|name| tree.path(name));
+    for (args, expected) in [
+        (&[&*gone][..], "gone: "),
+        (&["-I", &gone, &one], "gone: "),
+        (&[&docs], "docs: there are no .proto files here"),
+        (&["-I", &one, "-I", &two, &two], "a.proto: hidden by "),
+    ] {
+        let run = run_all(args);
+        assert!(
+            run.failed && run.err.contains(expected),
+            "{args:?}: {run:?}"
+        );
+    }
+}
+
+#[test]
+fn fail_fast_stops_at_a_real_error() {
+    let files: Vec<_> = (0..200)
+        .map(|file| (format!("{file}.proto"), "junk"))
+        .collect();
+    let tree = Tree::new(&files);
+    let all = tree.list("").err;
+    assert_eq!(all.lines().count(), 200);
+    for mode in ["--serial", "--threads=1", "--threads=8"] {
+        let run = run(&["--fail-fast", mode, &tree.path("")]);
+        assert!(run.failed);
+        // Each thread can finish the file that it is on.
+        assert!(
+            (1..=8).contains(&run.err.lines().count()),
+            "{mode}: {run:?}"
+        );
+        assert!(
+            run.err.lines().all(|line| all.contains(line)),
+            "{mode}: {run:?}"
+        );
+    }
+    assert_eq!(run_all(&["--fail-fast"]), run_all(&[]));
+}
+
+#[test]
+fn trace_is_written_or_names_its_feature() {
+    let dir = TempDir::new().unwrap();
+    let path = dir.path().join("trace.json");
+    let run = run(&["--trace", path.to_str().unwrap()]);
+    if cfg!(feature = "profile") {
+        assert!(!run.failed, "{run:?}");
+        let trace = fs::read_to_string(path).unwrap();
+        assert!(trace.contains(r#"link(\"orders.proto\")"#), "{trace}");
+    } else {
+        assert!(
+            run.failed && run.err.contains("`profile` feature"),
+            "{run:?}"
+        );
+    }
+}

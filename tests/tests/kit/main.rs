@@ -1,0 +1,12 @@
+//! `Memo`, `TaskGroup`, `Limiter` and `DiagnosticSink`. One binary, because linking is slow.
+#![cfg(not(loom))]
+
+mod cancelled_queries;
+mod common;
+mod costs;
+mod deep_queries;
+mod groups;
+mod limiter;
+mod memo;
+mod rings;
+mod sink;

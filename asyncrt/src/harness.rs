@@ -18,6 +18,7 @@ const TEST_STACK: usize = 8 << 20;
 const SEED_VARIABLE: &str = "ASYNCRT_SEED";
 
 /// `DeviceRef::try_spawn_after`, for any error that converts to a `Diagnostic`.
+#[cfg_attr(feature = "profile", track_caller)]
 pub fn try_spawn_after<I, R, E>(
     device: DeviceRef,
     inputs: I,
@@ -134,10 +135,13 @@ fn watch<T: TestOutcome + 'static>(
         Run::Pool { threads } => CpuDevice::builder().threads(threads),
         Run::Seeded { seed } => CpuDevice::builder().seeded(seed),
     };
+    #[cfg(feature = "profile")]
+    let builder = builder.watch_pending();
     let device = builder
         .build()
         .map_err(|error| format!("could not start its device: {error}"))?;
 
+    let handle = device.handle();
     let (report, verdict) = channel();
     let runner = thread::Builder::new()
         .name(thread::current().name().unwrap_or("test").to_owned())
@@ -158,12 +162,25 @@ fn watch<T: TestOutcome + 'static>(
 
     verdict.recv_timeout(limit).unwrap_or_else(|_| {
         Err(format!(
-            "hung: it had not finished after {limit:?} (if it is only slow, raise `timeout_secs`)"
+            "hung: it had not finished after {limit:?} (if it is only slow, raise `timeout_secs`){}",
+            pending(handle)
         ))
     })?;
     runner
         .join()
         .map_err(|_| "panicked as its thread ended".to_owned())
+}
+
+/// What a hung device has left unfinished.
+#[cfg(feature = "profile")]
+fn pending(device: DeviceRef) -> String {
+    let report = device.stall_report();
+    report.map_or_else(String::new, |report| format!("\n{report}"))
+}
+
+#[cfg(not(feature = "profile"))]
+fn pending(_: DeviceRef) -> &'static str {
+    "\nWith asyncrt's `profile` feature, this message also says what is waiting on what."
 }
 
 /// Runs `body`, and says why it failed.

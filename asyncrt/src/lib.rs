@@ -31,6 +31,8 @@ mod diagnostic;
 
 mod task;
 
+mod probe;
+
 mod pool;
 
 mod device;
@@ -42,6 +44,9 @@ mod flow;
 mod fork;
 
 mod kit;
+
+#[cfg(any(feature = "profile", feature = "tracing"))]
+mod observe;
 
 #[cfg(feature = "macros")]
 #[doc(hidden)]
@@ -61,6 +66,11 @@ pub use fork::{Balancer, Done, Schedule, Scope};
 pub use kit::{DiagnosticSink, Limiter, Memo, Progress, TaskGroup};
 #[cfg(feature = "macros")]
 pub use macros::{dataflow, main, match_type, test};
+#[cfg(feature = "profile")]
+pub use observe::{
+    PathTask, Profile, ProfileReport, Recorder, StallEntry, StallKind, StallReport, ThreadLoad,
+    name_task,
+};
 pub use pool::{Task, WorkQueue, WorkerStats};
 pub use value::{
     AnyAsyncValueRef, AsyncValueRef, AsyncView, Promise, TypeId, live_values, register_type,

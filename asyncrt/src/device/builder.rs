@@ -11,6 +11,7 @@ use super::{CpuDevice, DeviceError};
 use crate::pool::{
     Host, Offload, Pool, Scheduler, Seeded, Signal, ThreadConfig, Timers, WorkQueue,
 };
+use crate::probe::probe;
 use crate::sync::Arc;
 
 const MAX_THREADS: usize = 1 << 15;
@@ -42,6 +43,8 @@ pub struct DeviceBuilder {
     max_blocking: usize,
     placement: Request,
     heap: Option<Arc<Heap>>,
+    #[cfg(any(feature = "profile", feature = "tracing"))]
+    pub(crate) probes: crate::probe::Options,
     #[cfg(feature = "jobserver")]
     jobserver: Option<jobserver::Client>,
 }
@@ -60,6 +63,8 @@ impl Default for DeviceBuilder {
             max_blocking: 512,
             placement: Request::default(),
             heap: None,
+            #[cfg(any(feature = "profile", feature = "tracing"))]
+            probes: crate::probe::Options::default(),
             #[cfg(feature = "jobserver")]
             jobserver: None,
         }
@@ -305,6 +310,7 @@ impl DeviceBuilder {
             Kind::Host(queue) => open(Host::new(id, queue, finished.clone(), table::close)),
         };
         reports.map_or(Ok(()), |reports| reports.check(started))?;
+        probe!(let device = device.observed(self.probes)?);
         Ok(device)
     }
 }

@@ -45,6 +45,8 @@ use crate::sync::Arc;
 pub struct CpuDevice {
     handle: DeviceRef,
     pub(super) core: Arc<Core>,
+    #[cfg(any(feature = "profile", feature = "tracing"))]
+    pub(super) probes: Option<crate::probe::Installed>,
 }
 
 // No user code runs while a device's state is half changed.
@@ -71,6 +73,8 @@ impl CpuDevice {
         Self {
             handle: DeviceRef::from_id(id),
             core,
+            #[cfg(any(feature = "profile", feature = "tracing"))]
+            probes: None,
         }
     }
 

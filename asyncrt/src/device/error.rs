@@ -72,6 +72,13 @@ pub enum DeviceError {
         /// What the operating system said.
         source: io::Error,
     },
+    /// The operating system refused to start the thread that `on_stall` needs.
+    #[error("the thread that looks for stalls could not start: {source}")]
+    #[non_exhaustive]
+    StallThread {
+        /// What the operating system said.
+        source: io::Error,
+    },
 }
 
 impl From<DeviceError> for Diagnostic {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::table::{self, Core};
 use crate::diagnostic::Result;
 use crate::pool::{self, DeviceId, Urgency, Wait, closed, context};
+use crate::probe::probe;
 use crate::sync::{Arc, spin_for};
 use crate::task::Task;
 
@@ -51,8 +52,9 @@ impl DeviceRef {
     /// If it panics, the device keeps the panic. A [`wait`](Self::wait) that could otherwise hang
     /// returns it, or else [`shutdown`](crate::CpuDevice::shutdown) does.
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn add_task(self, task: impl FnOnce() + Send + 'static) {
-        self.submit(Task::new(task), Urgency::Parallel);
+        self.submit(self.bare_task(task), Urgency::Parallel);
     }
 
     /// Queues a task to run next on this worker, while its data is still in the cache.
@@ -60,8 +62,19 @@ impl DeviceRef {
     /// It wakes no other worker unless more work is queued here, but an idle one steals it within
     /// about a millisecond. Off the device's workers this is [`add_task`](Self::add_task).
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn add_local_task(self, task: impl FnOnce() + Send + 'static) {
-        self.submit(Task::new(task), Urgency::Next);
+        self.submit(self.bare_task(task), Urgency::Next);
+    }
+
+    /// The task for a user's closure that gives no result.
+    #[inline(always)]
+    #[cfg_attr(feature = "profile", track_caller)]
+    pub(super) fn bare_task(self, work: impl FnOnce() + Send + 'static) -> Task {
+        probe!(if crate::probe::is_on(self) {
+            return self.observed_task(work);
+        });
+        Task::new(work)
     }
 
     #[inline(always)]
@@ -114,7 +127,11 @@ impl DeviceRef {
 
     /// Polls `done` for about as long as blocking and waking would take, if that can help.
     pub(crate) fn spin_until(self, mut done: impl FnMut() -> bool) -> bool {
-        done() || (self.runs_unattended() && spin_for(Duration::from_micros(30), done))
+        if done() {
+            return true;
+        }
+        probe!(let _pause = crate::probe::pause());
+        self.runs_unattended() && spin_for(Duration::from_micros(30), done)
     }
 
     /// Discards the tasks that this thread queued last, for as long as they are spent.

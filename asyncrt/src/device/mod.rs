@@ -14,6 +14,8 @@ mod handle;
 mod jobserver;
 #[cfg_attr(not(feature = "placement"), allow(dead_code, unused_imports))]
 mod placement;
+#[cfg(any(feature = "profile", feature = "tracing"))]
+mod probes;
 mod stats;
 mod table;
 mod workers;

@@ -22,7 +22,7 @@ pub(crate) struct Core {
     /// Set when the device has shut down, which frees its slot.
     pub(super) finished: Arc<Signal>,
     /// How many indices `add_task_on` takes.
-    pub(super) workers: usize,
+    pub(crate) workers: usize,
     pub(super) timers: Arc<Timers>,
     pub(super) offload: Arc<Offload>,
     pub(super) heap: Arc<Heap>,

@@ -3,7 +3,6 @@
 use super::{DeviceRef, table};
 use crate::pool::{Pool, context};
 use crate::sync::Arc;
-use crate::task::Task;
 
 impl DeviceRef {
     /// On one of this device's workers: its index, below [`parallelism`](Self::parallelism).
@@ -53,8 +52,8 @@ impl DeviceRef {
              own; pass a lower index, or use `add_task`"
         );
         match pool.filter(|pool| pool.has_workers()) {
-            Some(pool) => pool.submit_to(worker, Task::new(task)),
-            None => self.submit_shared(Task::new(task)),
+            Some(pool) => pool.submit_to(worker, self.bare_task(task)),
+            None => self.submit_shared(self.bare_task(task)),
         }
     }
 }

@@ -60,6 +60,18 @@ impl Query {
         value.tag()
     }
 
+    /// If the device is observed, gives a query's value its label there.
+    #[cfg(any(feature = "profile", feature = "tracing"))]
+    #[inline(always)]
+    pub(crate) fn name(value: &AnyAsyncValueRef) {
+        let label = || {
+            Self::of(value)
+                .map(|query| query.label())
+                .unwrap_or_default()
+        };
+        crate::probe::values::named(value.device(), value.address(), label);
+    }
+
     /// `name(key)`.
     pub(crate) fn label(&self) -> String {
         catch(|| format!("{}({:?})", self.name, self.key))

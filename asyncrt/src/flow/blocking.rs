@@ -2,6 +2,8 @@
 
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
+use crate::pool::Errand;
+use crate::probe::probe;
 use crate::task::catch;
 use crate::value::AsyncValueRef;
 
@@ -24,6 +26,7 @@ impl DeviceRef {
     /// assert!(*device.wait(&depth)? > 0);
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn spawn_blocking<R: Send + Sync + 'static>(
         self,
         f: impl FnOnce() -> R + Send + 'static,
@@ -32,14 +35,20 @@ impl DeviceRef {
     }
 
     /// As [`spawn_blocking`](Self::spawn_blocking), for a task that can fail.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn try_spawn_blocking<R: Send + Sync + 'static>(
         self,
         f: impl FnOnce() -> Result<R> + Send + 'static,
     ) -> AsyncValueRef<R> {
         let (promise, value) = AsyncValueRef::promise(self);
-        self.offload(Box::new(|turn| {
+        let errand: Errand = Box::new(|turn| {
             promise.complete(catch(|| turn.and_then(|()| f())).unwrap_or_else(Err));
-        }));
+        });
+        probe!(let errand: Errand = match crate::value::hooked::producer(&value) {
+            Some(mut task) => Box::new(move |turn| task.run(|| errand(turn))),
+            None => errand,
+        });
+        self.offload(errand);
         value
     }
 }

@@ -9,9 +9,10 @@ use super::awaits::{Apart, Edge};
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::pool::{Mode, Signal, Wait};
+use crate::probe::probe;
 use crate::task::Task;
 use crate::value::raw::Receiver;
-use crate::value::{AsyncValueRef, raw};
+use crate::value::{AsyncValueRef, hooked};
 
 /// A handle to a value that is known to be available, as `.await` gives it. It derefs to the payload.
 pub struct Available<T>(AsyncValueRef<T>);
@@ -78,6 +79,7 @@ impl<T: Send + Sync + 'static> Future for ValueFuture<T> {
                 match Receiver::new(value, cx.waker()) {
                     Err(ready) => ready,
                     Ok(receiver) => {
+                        probe!(receiver.note_awaited());
                         let pending = suspend(&mut edge);
                         *stage = Stage::Waiting(receiver, edge);
                         return pending;
@@ -86,6 +88,7 @@ impl<T: Send + Sync + 'static> Future for ValueFuture<T> {
             }
         };
         self.0 = Stage::Done;
+        probe!(value.as_any().note_consumed());
         Poll::Ready(match value.diagnostic() {
             Some(error) => Err(error.clone()),
             None => Ok(Available(value)),
@@ -149,18 +152,21 @@ impl DeviceRef {
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn spawn_future<R: Send + Sync + 'static>(
         self,
         future: impl Future<Output = Result<R>> + Send + 'static,
     ) -> AsyncValueRef<R> {
-        raw::spawn_future(self, (), Apart { future })
+        hooked::spawn_future(self, (), Apart { future })
     }
 
     /// Polls `future` on the calling thread until it is done, blocking as [`wait`](Self::wait) does.
     ///
     /// It has no way to report an error of its own. So it blocks without a spare thread when none
     /// can be had, and neither a kept panic nor a shutdown interrupts it.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn block_on<F: IntoFuture>(self, future: F) -> F::Output {
+        probe!(let _waiting = hooked::waiting(self, &()));
         let mut future = pin!(Apart {
             future: future.into_future()
         });

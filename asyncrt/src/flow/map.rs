@@ -2,9 +2,10 @@
 
 use super::inputs::apply;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
+use crate::probe::probe;
 use crate::task::catch;
 use crate::value::raw::Unresolved;
-use crate::value::{AsyncValueRef, raw};
+use crate::value::{AsyncValueRef, hooked, raw};
 
 impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     /// The value that `f` makes from this one's payload, as a task on this value's device.
@@ -12,6 +13,7 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     /// An error skips `f` and passes on unchanged. A panic in `f` becomes a
     /// [`Panicked`](ErrorKind::Panicked) error.
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn map<U: Send + Sync + 'static>(
         &self,
         f: impl FnOnce(&T) -> U + Send + 'static,
@@ -21,25 +23,29 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
 
     /// As [`map`](Self::map), for a step that can fail.
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn try_map<U: Send + Sync + 'static>(
         &self,
         f: impl FnOnce(&T) -> Result<U> + Send + 'static,
     ) -> AsyncValueRef<U> {
-        raw::map(self, |input| apply(input, f))
+        hooked::map(self, |input| apply(input, f))
     }
 
     /// As [`map`](Self::map), for a step that starts more work and returns its value.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn flat_map<U: Send + Sync + 'static>(
         &self,
         f: impl FnOnce(&T) -> AsyncValueRef<U> + Send + 'static,
     ) -> AsyncValueRef<U> {
         let (producer, result) = Unresolved::new(self.device());
-        raw::then(self, |input| {
-            match catch(|| apply(input, |payload| Ok(f(payload)))) {
-                Ok(Ok(target)) => producer.resolve(target.into()),
-                Ok(Err(error)) | Err(error) => producer.fail(error),
-            }
+        let waiter = |input: Self| match catch(|| apply(input, |payload| Ok(f(payload)))) {
+            Ok(Ok(target)) => producer.resolve(target.into()),
+            Ok(Err(error)) | Err(error) => producer.fail(error),
+        };
+        probe!(if crate::probe::is_on(self.device()) {
+            return hooked::then_resolve(self, waiter, result);
         });
+        raw::then(self, waiter);
         result
     }
 
@@ -66,6 +72,7 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn map_owned<U: Send + Sync + 'static>(
         self,
         f: impl FnOnce(T) -> U + Send + 'static,
@@ -75,11 +82,12 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
 
     /// As [`map_owned`](Self::map_owned), for a step that can fail.
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn try_map_owned<U: Send + Sync + 'static>(
         self,
         f: impl FnOnce(T) -> Result<U> + Send + 'static,
     ) -> AsyncValueRef<U> {
-        raw::map_owned(self, |input| f(input.into_payload()?))
+        hooked::map_owned(self, |input| f(input.into_payload()?))
     }
 
     /// Moves the payload out of a value that is ready.

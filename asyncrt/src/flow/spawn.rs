@@ -3,12 +3,14 @@
 use super::inputs::{Inputs, all_ready, apply};
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
-use crate::value::{AsyncValueRef, raw};
+use crate::probe::probe;
+use crate::value::{AsyncValueRef, hooked};
 
 impl DeviceRef {
     /// Runs `f` as a task, and returns the value that it will give. A panic becomes a
     /// [`Panicked`](crate::ErrorKind::Panicked) error. Dropping the value does not cancel the task.
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn spawn<R: Send + Sync + 'static>(
         self,
         f: impl FnOnce() -> R + Send + 'static,
@@ -18,11 +20,12 @@ impl DeviceRef {
 
     /// As [`spawn`](Self::spawn), for a task that can fail.
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn try_spawn<R: Send + Sync + 'static>(
         self,
         f: impl FnOnce() -> Result<R> + Send + 'static,
     ) -> AsyncValueRef<R> {
-        raw::spawn(self, f)
+        hooked::spawn(self, f)
     }
 
     /// Runs `f` as a task once all of `inputs` are ready, and returns the value that it will give.
@@ -37,6 +40,7 @@ impl DeviceRef {
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn spawn_after<I, R>(
         self,
         inputs: I,
@@ -51,6 +55,7 @@ impl DeviceRef {
 
     /// As [`spawn_after`](Self::spawn_after), for a task that can fail.
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn try_spawn_after<I, R>(
         self,
         inputs: I,
@@ -60,18 +65,20 @@ impl DeviceRef {
         I: Inputs + Send + 'static,
         R: Send + Sync + 'static,
     {
-        raw::spawn_after(self, inputs, |inputs| apply(inputs, f))
+        hooked::spawn_after(self, inputs, |inputs| apply(inputs, f))
     }
 
     /// Gives `inputs` back to `waiter` once all are ready, errors and all, to inspect or to
     /// [`try_unwrap`](AsyncValueRef::try_unwrap). It runs here and now if they are ready already,
     /// and otherwise as a task.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_sync<I: Inputs + Send + 'static>(
         self,
         inputs: I,
         waiter: impl FnOnce(I) + Send + 'static,
     ) {
         if all_ready(&inputs) {
+            probe!(hooked::consumed(self, &inputs));
             waiter(inputs)
         } else {
             self.and_then_async(inputs, waiter)
@@ -79,11 +86,12 @@ impl DeviceRef {
     }
 
     /// As [`and_then_sync`](Self::and_then_sync), but always as a task.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_async<I: Inputs + Send + 'static>(
         self,
         inputs: I,
         waiter: impl FnOnce(I) + Send + 'static,
     ) {
-        raw::run_after(self, inputs, waiter);
+        hooked::run_after(self, inputs, waiter);
     }
 }

@@ -43,6 +43,7 @@ impl DeviceRef {
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
     #[must_use]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn with_timeout<T: Send + Sync + 'static>(
         self,
         value: AsyncValueRef<T>,

@@ -41,6 +41,7 @@ impl DeviceRef {
     /// assert_eq!(device.wait(&late.value()).unwrap_err().kind(), ErrorKind::Cancelled);
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn timer(self, delay: Duration) -> Timer {
         let (promise, value) = AsyncValueRef::promise(self);
         let alarm = self.set_alarm(delay, Box::new(|turn| promise.complete(turn)));

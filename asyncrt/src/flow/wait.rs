@@ -9,6 +9,9 @@ use super::inputs::{Inputs, outcome};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::pool::{Mode, Signal, Wait, context};
+use crate::probe::probe;
+#[cfg(any(feature = "profile", feature = "tracing"))]
+use crate::value::hooked;
 use crate::value::raw::Receiver;
 use crate::value::{AnyAsyncValueRef, AsyncValueRef};
 
@@ -22,6 +25,12 @@ fn pending(inputs: &(impl Inputs + ?Sized)) -> Pending<'_> {
         }
     });
     pending
+}
+
+#[cold]
+fn timed_out(limit: Duration) -> Diagnostic {
+    let message = format!("the awaited values were not ready within {limit:?}");
+    Diagnostic::of_kind(ErrorKind::TimedOut, message)
 }
 
 impl DeviceRef {
@@ -51,8 +60,11 @@ impl DeviceRef {
     /// - When nothing is queued and every started task is blocked: a panic that the device has kept,
     ///   or, inside a task of a device that is shutting down, [`Cancelled`](ErrorKind::Cancelled).
     ///   The inputs stay pending.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn wait<I: Inputs + ?Sized>(self, inputs: &I) -> Result<I::Values<'_>> {
+        probe!(let _waiting = hooked::waiting(self, inputs));
         self.wait_for(pending(inputs), Mode::Value)?;
+        probe!(hooked::consumed(self, inputs));
         outcome(inputs)
     }
 
@@ -61,19 +73,21 @@ impl DeviceRef {
     ///
     /// # Errors
     /// As for `wait`, or [`TimedOut`](ErrorKind::TimedOut).
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn wait_timeout<I: Inputs + ?Sized>(
         self,
         inputs: &I,
         limit: Duration,
     ) -> Result<I::Values<'_>> {
+        probe!(let _waiting = hooked::waiting(self, inputs));
         if !self.block_for(
             pending(inputs),
             Mode::Value,
             Instant::now().checked_add(limit),
         )? {
-            let message = format!("the awaited values were not ready within {limit:?}");
-            return Err(Diagnostic::of_kind(ErrorKind::TimedOut, message));
+            return Err(timed_out(limit));
         }
+        probe!(hooked::consumed(self, inputs));
         outcome(inputs)
     }
 
@@ -81,24 +95,37 @@ impl DeviceRef {
     ///
     /// # Errors
     /// As for `wait`, or [`Shared`](ErrorKind::Shared) if the value is not unique once it is ready.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn wait_owned<T: Send + Sync + 'static>(self, value: AsyncValueRef<T>) -> Result<T> {
+        probe!(let _waiting = hooked::waiting(self, &value));
+        let value = self.receive(value)?;
+        probe!(value.as_any().note_consumed());
+        value.into_payload()
+    }
+
+    /// Gives up a handle, and blocks until it can have one to the ready value.
+    fn receive<T: Send + Sync + 'static>(
+        self,
+        value: AsyncValueRef<T>,
+    ) -> Result<AsyncValueRef<T>> {
         if !value.is_ready() {
             self.run_unstarted(&mut [value.as_any()]);
         }
         if self.spin_until(|| value.is_ready()) {
-            return value.into_payload();
+            return Ok(value);
         }
         let wait = Wait::new(self.id(), Signal::new(1), Mode::Value);
-        match Receiver::new(value, &Waker::from(wait.signal.clone())) {
-            Err(ready) => ready,
-            Ok(mut receiver) => {
-                self.block(&wait)?;
-                receiver
-                    .try_take()
-                    .expect("the signal is set only on delivery")
-            }
-        }
-        .into_payload()
+        Ok(
+            match Receiver::new(value, &Waker::from(wait.signal.clone())) {
+                Err(ready) => ready,
+                Ok(mut receiver) => {
+                    self.block(&wait)?;
+                    receiver
+                        .try_take()
+                        .expect("the signal is set only on delivery")
+                }
+            },
+        )
     }
 
     /// As [`wait`](Self::wait), but the calling thread works for the device meanwhile, like one
@@ -109,8 +136,11 @@ impl DeviceRef {
     ///
     /// # Errors
     /// As for `wait`.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn donate_until<I: Inputs + ?Sized>(self, inputs: &I) -> Result<I::Values<'_>> {
+        probe!(let _waiting = hooked::waiting(self, inputs));
         self.wait_for(pending(inputs), Mode::Donate)?;
+        probe!(hooked::consumed(self, inputs));
         outcome(inputs)
     }
 

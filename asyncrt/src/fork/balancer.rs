@@ -6,6 +6,7 @@ use std::time::Instant;
 use super::cutoff::Cutoff;
 use super::sweep::map_indices;
 use crate::DeviceRef;
+use crate::probe::probe;
 
 /// Each piece is timed in this many slices, to learn where inside it the time goes.
 const SLICES_PER_PIECE: usize = 8;
@@ -52,7 +53,9 @@ impl Balancer {
 
     /// Calls `body` once for each index, as [`parallel_for`](DeviceRef::parallel_for) does, and
     /// then moves the borders. A run that panics leaves them where they were.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn run(&mut self, range: Range<usize>, body: impl Fn(usize) + Sync) {
+        probe!(let _call = crate::probe::enter_fork(self.device));
         if range.is_empty() {
             return;
         }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::Scope;
 use crate::device::DeviceRef;
 use crate::pool::{closed, context, forks};
+use crate::probe::probe;
 
 /// How long an outside caller leaves its work to the workers before it starts on that itself.
 const PATIENCE: Duration = Duration::from_millis(2);
@@ -30,11 +31,15 @@ impl DeviceRef {
     /// # Panics
     /// If either half does, once both have ended. If both do, `a`'s panic is the one that resumes.
     #[inline(always)]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn join<A: Send, B: Send>(
         self,
         a: impl FnOnce() -> A + Send,
         b: impl FnOnce() -> B + Send,
     ) -> (A, B) {
+        probe!(if crate::probe::is_on(self) {
+            return self.join_observed(a, b);
+        });
         context::with_worker(
             self.id(),
             #[inline(always)]
@@ -55,6 +60,27 @@ impl DeviceRef {
         self.inside(|| {
             context::with_worker(self.id(), |worker| match worker {
                 Some(worker) if worker.can_fork() => worker.join(a, b),
+                _ => self.join_in_scope(a, b),
+            })
+        })
+    }
+
+    #[cfg(any(feature = "profile", feature = "tracing"))]
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn join_observed<A: Send, B: Send>(
+        self,
+        a: impl FnOnce() -> A + Send,
+        b: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        let _call = crate::probe::enter_fork(self);
+        self.inside(|| {
+            context::with_worker(self.id(), |worker| match worker {
+                Some(worker) if worker.can_fork() => {
+                    let join = crate::probe::Join::new(self);
+                    worker.join(|| join.first(a), || join.second(b))
+                }
                 _ => self.join_in_scope(a, b),
             })
         })

@@ -10,6 +10,7 @@ use super::cutoff::Cutoff;
 use super::splitter::Splitter;
 use super::sweep::{map_indices, sweep};
 use crate::DeviceRef;
+use crate::probe::probe;
 
 /// How [`parallel_for_with`](DeviceRef::parallel_for_with) shares a range among workers.
 ///
@@ -49,18 +50,21 @@ impl DeviceRef {
     /// assert_eq!(called.map(AtomicBool::into_inner), [true, false, true]);
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn parallel_for(self, range: Range<usize>, body: impl Fn(usize) + Sync) {
         let start = range.start;
         map_indices(self, range.len(), move |offset| body(start + offset));
     }
 
     /// [`parallel_for`](Self::parallel_for) under a [`Schedule`] of your choice.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn parallel_for_with(
         self,
         schedule: Schedule,
         range: Range<usize>,
         body: impl Fn(usize) + Sync,
     ) {
+        probe!(let _call = crate::probe::enter_fork(self));
         match schedule {
             Schedule::Auto => self.parallel_for(range, body),
             Schedule::Static => self.for_static(range, body),
@@ -78,11 +82,13 @@ impl DeviceRef {
     /// assert_eq!(names, ["tmp0", "tmp1", "tmp2"]);
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn parallel_for_each_mut<T: Send>(
         self,
         items: &mut [T],
         body: impl Fn(usize, &mut T) + Sync,
     ) {
+        probe!(let _call = crate::probe::enter_fork(self));
         let splitter = Splitter::adaptive(self, items.len());
         let Ok(_) = sweep(
             splitter,

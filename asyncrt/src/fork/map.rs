@@ -8,6 +8,7 @@ use super::cutoff::Cutoff;
 use super::splitter::Splitter;
 use super::sweep::{map_indices, sweep};
 use crate::DeviceRef;
+use crate::probe::probe;
 
 impl DeviceRef {
     /// Applies `f` to each item in parallel, and returns the results in the items' order.
@@ -21,7 +22,9 @@ impl DeviceRef {
     /// assert_eq!(lengths, [2, 4, 2]);
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn parallel_map<T: Sync, R: Send>(self, items: &[T], f: impl Fn(&T) -> R + Sync) -> Vec<R> {
+        probe!(let _call = crate::probe::enter_fork(self));
         map_indices(self, items.len(), |index| f(&items[index]))
     }
 
@@ -41,11 +44,13 @@ impl DeviceRef {
     /// assert_eq!(numbers, Err("two"));
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn try_parallel_map<T: Sync, R: Send, E: Send>(
         self,
         items: &[T],
         f: impl Fn(&T) -> Result<R, E> + Sync,
     ) -> Result<Vec<R>, E> {
+        probe!(let _call = crate::probe::enter_fork(self));
         let splitter = Splitter::adaptive(self, items.len());
         sweep(
             splitter,
@@ -61,11 +66,13 @@ impl DeviceRef {
     /// # Errors
     ///
     /// The error of the first item that fails, by index.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn try_parallel_map_owned<T: Send, R: Send, E: Send>(
         self,
         items: Vec<T>,
         f: impl Fn(T) -> Result<R, E> + Sync,
     ) -> Result<Vec<R>, E> {
+        probe!(let _call = crate::probe::enter_fork(self));
         let mut items: Vec<Option<T>> = items.into_iter().map(Some).collect();
         let splitter = Splitter::adaptive(self, items.len());
         sweep(
@@ -94,12 +101,14 @@ impl DeviceRef {
     /// assert_eq!(distinct, [4, 1]);
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn parallel_map_init<T: Sync, S, R: Send>(
         self,
         items: &[T],
         init: impl Fn() -> S + Sync,
         f: impl Fn(&mut S, &T) -> R + Sync,
     ) -> Vec<R> {
+        probe!(let _call = crate::probe::enter_fork(self));
         let splitter = Splitter::coarse(self, items.len());
         let step =
             |state: &mut S, index: usize, (): &mut ()| Ok::<R, Infallible>(f(state, &items[index]));
@@ -129,12 +138,14 @@ impl DeviceRef {
     /// assert_eq!(texts, Ok(vec!["nop", "a much longer body", "ret"]));
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn try_parallel_map_by_cost<T: Sync, R: Send, E: Send>(
         self,
         items: &[T],
         cost: impl Fn(&T) -> u64,
         f: impl Fn(&T) -> Result<R, E> + Sync,
     ) -> Result<Vec<R>, E> {
+        probe!(let _call = crate::probe::enter_fork(self));
         let mut order: Vec<_> = items
             .iter()
             .map(|item| Reverse(cost(item)))

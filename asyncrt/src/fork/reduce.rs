@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::cutoff::Cutoff;
 use super::splitter::Splitter;
 use crate::DeviceRef;
+use crate::probe::probe;
 
 // These two fix the tree. Changing either changes the last bits of users' floating-point results.
 /// A range is cut into at least this many leaves, or into single items, so that a large machine
@@ -29,6 +30,7 @@ impl DeviceRef {
     /// assert_eq!(total, 4280);
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn parallel_reduce<R: Send>(
         self,
         range: Range<usize>,
@@ -36,6 +38,7 @@ impl DeviceRef {
         item: impl Fn(usize) -> R + Sync,
         combine: impl Fn(R, R) -> R + Sync,
     ) -> R {
+        probe!(let _call = crate::probe::enter_fork(self));
         if range.is_empty() {
             return identity();
         }

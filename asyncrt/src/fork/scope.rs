@@ -13,6 +13,7 @@ use std::{fmt, mem};
 use crate::device::DeviceRef;
 use crate::diagnostic::discard_panic;
 use crate::pool::{Mode, Signal, Urgency, Wait, forks};
+use crate::probe::probe;
 use crate::sync::{Arc, Mutex};
 use crate::task::{Job, Task};
 
@@ -82,6 +83,8 @@ impl Job for Ticket {
 pub struct Scope<'scope, 'env: 'scope> {
     device: DeviceRef,
     tasks: Ticket,
+    #[cfg(any(feature = "profile", feature = "tracing"))]
+    family: Option<Box<crate::probe::Family>>,
     /// Invariant in both, so that neither can be shortened to let a task borrow too little.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
@@ -108,10 +111,12 @@ impl DeviceRef {
     /// # Panics
     /// If `f` or a task does, once all have ended. The panic that resumes is `f`'s, or else that of
     /// the task that was spawned first.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn scope<'env, R: Send>(
         self,
         f: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R + Send,
     ) -> R {
+        probe!(let _call = crate::probe::enter_fork(self));
         self.inside(|| Scope::run(self, f))
     }
 }
@@ -125,6 +130,8 @@ impl<'env> Scope<'_, 'env> {
         let scope = Scope {
             device,
             tasks: Ticket::default(),
+            #[cfg(any(feature = "profile", feature = "tracing"))]
+            family: crate::probe::Family::of_scope(device),
             lifetimes: PhantomData,
         };
         let result = catch_unwind(AssertUnwindSafe(|| f(&scope)));
@@ -184,8 +191,10 @@ impl<'env> Scope<'_, 'env> {
 
 impl<'scope> Scope<'scope, '_> {
     /// Spawns a task, which ends before the scope does. It may spawn more on the same scope.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn spawn(&'scope self, task: impl FnOnce() + Send + 'scope) {
         let work: Work<'scope> = Box::new(task);
+        probe!(let work = crate::probe::Family::adopt(self.family.as_deref(), work));
         // SAFETY: only the lifetime changes. `run` neither returns nor unwinds until `unfinished` is
         // 0, and the work is counted there from now until it has been consumed. No spawn can come
         // after that: only `f` and unfinished tasks, or what they wait for, can have `&'scope self`.

@@ -10,6 +10,7 @@ use super::member::Members;
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::flow::{HandleList, Inputs, apply};
+use crate::probe::probe;
 use crate::sync::Arc;
 use crate::value::AsyncValueRef;
 use crate::value::raw::Receiver;
@@ -75,6 +76,7 @@ impl TaskGroup {
     }
 
     /// As [`DeviceRef::spawn`], as a member.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn spawn<R: Send + Sync + 'static>(
         &self,
         f: impl FnOnce() -> R + Send + 'static,
@@ -83,10 +85,12 @@ impl TaskGroup {
     }
 
     /// As [`DeviceRef::try_spawn`], as a member.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn try_spawn<R: Send + Sync + 'static>(
         &self,
         f: impl FnOnce() -> Result<R> + Send + 'static,
     ) -> AsyncValueRef<R> {
+        probe!(let _site = crate::probe::called_here(self.device()));
         if self.is_cancelled() {
             return self.refuse();
         }
@@ -101,6 +105,7 @@ impl TaskGroup {
     }
 
     /// As [`DeviceRef::spawn_after`], as a member.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn spawn_after<I, R>(
         &self,
         inputs: I,
@@ -114,6 +119,7 @@ impl TaskGroup {
     }
 
     /// As [`DeviceRef::try_spawn_after`], as a member.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn try_spawn_after<I, R>(
         &self,
         inputs: I,
@@ -127,6 +133,7 @@ impl TaskGroup {
     }
 
     /// As [`AsyncValueRef::map_owned`], as a member, and so on the group's device.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn map_owned<T: Send + Sync + 'static, U: Send + Sync + 'static>(
         &self,
         value: AsyncValueRef<T>,
@@ -136,6 +143,7 @@ impl TaskGroup {
     }
 
     /// As [`map_owned`](Self::map_owned), for a step that can fail.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn try_map_owned<T: Send + Sync + 'static, U: Send + Sync + 'static>(
         &self,
         value: AsyncValueRef<T>,
@@ -148,10 +156,12 @@ impl TaskGroup {
     ///
     /// The group can wake the future, to cancel it. So one that nothing else can wake stays
     /// suspended until the group is cancelled, or its last handle is dropped.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn spawn_future<R: Send + Sync + 'static>(
         &self,
         future: impl Future<Output = Result<R>> + Send + 'static,
     ) -> AsyncValueRef<R> {
+        probe!(let _site = crate::probe::called_here(self.device()));
         if self.is_cancelled() {
             return self.refuse();
         }
@@ -185,6 +195,7 @@ impl TaskGroup {
     /// It also waits for members that join before then. A group that has drained and is not
     /// cancelled can be used again; call this again for the new members.
     #[must_use]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn drained(&self) -> AsyncValueRef<()> {
         self.members().drained(self.device())
     }
@@ -207,6 +218,7 @@ impl TaskGroup {
     }
 
     /// A join cannot be withdrawn from its inputs, so this is a future with a receiver for each.
+    #[cfg_attr(feature = "profile", track_caller)]
     fn after<I: Inputs + 'static, R: Send + Sync + 'static>(
         &self,
         inputs: I,
@@ -227,6 +239,7 @@ impl TaskGroup {
                     Err(ready) => ready,
                 });
             }
+            probe!(handles.iter().for_each(|input| input.note_consumed()));
             // An input may have arrived after a `cancel` that came during this poll.
             members.check()?;
             compute(I::rejoin(shape, &mut handles.into_iter().rev()))

@@ -5,8 +5,10 @@ use std::fmt;
 
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
+use crate::pool::Urgency;
+use crate::probe::probe;
 use crate::sync::{Arc, Mutex};
-use crate::task::catch;
+use crate::task::{Task, catch};
 use crate::value::AsyncValueRef;
 
 /// Holds tasks back while the summed weight of the running ones would pass a budget, such as bytes
@@ -65,6 +67,7 @@ impl Limiter {
 
     /// As [`DeviceRef::spawn`], once the earlier tasks have started and `weight` fits the budget.
     /// A `wait` for the value never runs the task on its own stack.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn spawn<R: Send + Sync + 'static>(
         &self,
         weight: u64,
@@ -74,6 +77,7 @@ impl Limiter {
     }
 
     /// As [`spawn`](Self::spawn), for a task that can fail.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn try_spawn<R: Send + Sync + 'static>(
         &self,
         weight: u64,
@@ -84,6 +88,10 @@ impl Limiter {
             let result = catch(f).and_then(|result| result);
             release();
             promise.complete(result);
+        });
+        probe!(let job: Job = match crate::value::hooked::producer(&value) {
+            Some(mut task) => Box::new(move |release| task.run(|| job(release))),
+            None => job,
         });
         self.update(|queue| queue.jobs.push_back((weight, job)));
         value
@@ -106,7 +114,8 @@ impl Limiter {
         drop(queue);
         for _ in 0..admitted {
             let limiter = self.clone();
-            self.0.device.add_task(move || limiter.run_first());
+            let task = Task::new(move || limiter.run_first());
+            self.0.device.submit(task, Urgency::Parallel);
         }
     }
 

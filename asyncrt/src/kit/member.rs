@@ -107,6 +107,7 @@ impl Members {
         self.unready.load(Acquire) == 0
     }
 
+    #[cfg_attr(feature = "profile", track_caller)]
     pub(super) fn drained(&self, device: DeviceRef) -> AsyncValueRef<()> {
         let mut lists = self.lists.lock();
         if self.is_drained() {

@@ -13,9 +13,10 @@ use super::member::Members;
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::flow::{Computation, Query};
+use crate::probe::probe;
 use crate::sync::{Arc, CachePadded, Mutex, MutexGuard, capacity};
 use crate::task::catch;
-use crate::value::{AsyncValueRef, raw};
+use crate::value::{AsyncValueRef, hooked};
 
 /// Computes each key's value once, however many tasks ask for it. Clones share one table.
 ///
@@ -148,12 +149,14 @@ where
     /// [`Panicked`](ErrorKind::Panicked) error. The key may be borrowed, such as a `&str` for a
     /// `String`, and a hit allocates nothing.
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn get_or_spawn<Q, F>(&self, key: &Q, make: impl FnOnce() -> F) -> AsyncValueRef<V>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
         F: Future<Output = Result<V>> + Send + 'static,
     {
+        probe!(let _site = crate::probe::called_here(self.0.device));
         self.get(key).unwrap_or_else(|| {
             let (value, giver) = self.claim(key.to_owned(), None);
             if let Some(giver) = giver {
@@ -171,6 +174,7 @@ where
     /// own group, and so may one that finds a computation to which that error is still on its way.
     /// Asking again starts afresh.
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn get_or_spawn_in<Q, F>(
         &self,
         group: &TaskGroup,
@@ -182,6 +186,7 @@ where
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
         F: Future<Output = Result<V>> + Send + 'static,
     {
+        probe!(let _site = crate::probe::called_here(self.0.device));
         self.get(key).unwrap_or_else(|| {
             if group.is_cancelled() {
                 return group.refuse();
@@ -269,6 +274,7 @@ where
     /// Spawning can run the code of a host's queue, so it comes before the lock, and the loser of
     /// a race calls its own task off.
     #[inline(never)]
+    #[cfg_attr(feature = "profile", track_caller)]
     fn claim<F>(&self, key: K, group: Option<Arc<Members>>) -> (AsyncValueRef<V>, Option<Giver<F>>)
     where
         F: Future<Output = Result<V>> + Send + 'static,
@@ -277,7 +283,8 @@ where
         let query = Query::new(self.0.name, key.clone());
         let (giver, future) = handoff();
         let future = Computation::new(query.clone(), future);
-        let value = raw::spawn_future(self.0.device, query, future);
+        let value = hooked::spawn_future(self.0.device, query, future);
+        probe!(Query::name(value.as_any()));
         let ours = Entry {
             hash,
             key,

@@ -3,6 +3,7 @@
 use super::context::{self, Frame};
 use super::{Mode, Scheduler, Wait, closed};
 use crate::diagnostic::Result;
+use crate::probe::probe;
 use crate::sync::Arc;
 
 /// Blocks until `wait` is over, first giving up every seat that the thread holds. `scheduler`
@@ -13,6 +14,7 @@ pub(crate) fn block(
     wait: &Wait,
     scheduler: impl FnOnce() -> Option<Arc<dyn Scheduler>>,
 ) -> Result<()> {
+    probe!(let _pause = crate::probe::pause());
     closed::drain_then(wait, || {
         if wait.is_over() {
             return Ok(());

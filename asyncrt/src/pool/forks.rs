@@ -20,6 +20,7 @@ use std::{ptr, thread};
 
 use super::{DeviceId, Mode, Signal, Wait, block};
 use crate::diagnostic::discard_panic;
+use crate::probe::probe;
 use crate::sync::{
     AcqRel, Acquire, Arc, AtomicBool, AtomicPtr, Mutex, Relaxed, Release, Witness, capacity,
     spin_for,
@@ -262,6 +263,7 @@ impl Forker {
     }
 
     fn help(&self, theft: &Theft) {
+        probe!(let _pause = crate::probe::pause());
         let on_offer = || theft.thief.oldest(theft.depth).is_some();
         let mut nap = SPIN;
         while !theft.done.is_set() {

@@ -2,15 +2,17 @@
 
 use std::fmt;
 
-use super::raw::{self, Unresolved};
-use super::{AnyAsyncValueRef, AsyncValueRef, TypeId, misuse};
+use super::raw::Unresolved;
+use super::{AnyAsyncValueRef, AsyncValueRef, TypeId, hooked, misuse};
 use crate::device::DeviceRef;
 use crate::diagnostic::Diagnostic;
 use crate::pool::context;
+use crate::probe::probe;
 
 impl AnyAsyncValueRef {
     /// Creates a pending value for a `T`, which any of its handles may complete.
     #[must_use]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn allocate<T: Send + Sync + 'static>(device: impl Into<DeviceRef>) -> Self {
         AsyncValueRef::<T>::allocate(device).into()
     }
@@ -62,8 +64,10 @@ impl AnyAsyncValueRef {
     }
 
     /// As [`AsyncValueRef::and_then_sync`]. The waiter is lent the ready handle.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_sync(&self, waiter: impl FnOnce(&Self) + Send + 'static) {
         if self.is_ready() {
+            probe!(self.note_consumed());
             waiter(self)
         } else {
             self.and_then_async(waiter)
@@ -71,13 +75,16 @@ impl AnyAsyncValueRef {
     }
 
     /// As [`AsyncValueRef::and_then_async`]. The waiter is lent the ready handle.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_async(&self, waiter: impl FnOnce(&Self) + Send + 'static) {
-        raw::then(self, |value| _ = context::contain(|| waiter(&value)));
+        hooked::then(self, |value| _ = context::contain(|| waiter(&value)));
     }
 
     /// As [`AsyncValueRef::and_then_sync_owned`].
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_sync_owned(self, waiter: impl FnOnce(Self) + Send + 'static) {
         if self.is_ready() {
+            probe!(self.note_consumed());
             waiter(self)
         } else {
             self.and_then_async_owned(waiter)
@@ -85,8 +92,9 @@ impl AnyAsyncValueRef {
     }
 
     /// As [`AsyncValueRef::and_then_async_owned`].
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_async_owned(self, waiter: impl FnOnce(Self) + Send + 'static) {
-        raw::then_owned(self, waiter);
+        hooked::then_owned(self, waiter);
     }
 
     /// Whether the value is known by now to have the type `T`.
@@ -114,12 +122,15 @@ impl AnyAsyncValueRef {
     /// error, at once if the value is pending. An error that the value has by the time of the check
     /// passes on as it is. Other handles see no change either way.
     #[must_use]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn cast<T: Send + Sync + 'static>(self) -> AsyncValueRef<T> {
-        self.downcast().unwrap_or_else(|value| {
-            let (producer, checked) = Unresolved::new(value.device());
-            producer.resolve(value);
-            checked
-        })
+        let value = match self.downcast() {
+            Ok(typed) => return typed,
+            Err(value) => value,
+        };
+        let (producer, checked) = Unresolved::new(value.device());
+        producer.resolve(value);
+        checked
     }
 
     /// The error of a value that is ready and not available.

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use super::{AnyAsyncValueRef, AsyncValueRef, misuse, raw};
+use super::{AnyAsyncValueRef, AsyncValueRef, hooked, misuse};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::pool::context;
+use crate::probe::probe;
 
 /// Defines the queries that a handle passes on to its `as_any()`.
 macro_rules! queries {
@@ -135,8 +136,10 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     /// The first waiter of a value from `allocate`, `promise` or `create_indirect` needs no memory
     /// of its own if it captures at most 24 bytes.
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_sync(&self, waiter: impl FnOnce(Result<&T>) + Send + 'static) {
         if self.is_ready() {
+            probe!(self.as_any().note_consumed());
             waiter(self.outcome())
         } else {
             self.and_then_async(waiter)
@@ -145,9 +148,10 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
 
     /// As [`and_then_sync`](Self::and_then_sync), but always as a task.
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_async(&self, waiter: impl FnOnce(Result<&T>) + Send + 'static) {
         // A panic is caught before the handle is dropped, since the payload's drop may panic too.
-        raw::then(self, |value| {
+        hooked::then(self, |value| {
             _ = context::contain(|| waiter(value.outcome()))
         });
     }
@@ -155,8 +159,10 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     /// As [`and_then_sync`](Self::and_then_sync), but gives this handle to the waiter, which can
     /// [move the payload out](Self::try_unwrap) if it is the only consumer.
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_sync_owned(self, waiter: impl FnOnce(Self) + Send + 'static) {
         if self.is_ready() {
+            probe!(self.as_any().note_consumed());
             waiter(self)
         } else {
             self.and_then_async_owned(waiter)
@@ -165,8 +171,9 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
 
     /// As [`and_then_sync_owned`](Self::and_then_sync_owned), but always as a task.
     #[inline]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_async_owned(self, waiter: impl FnOnce(Self) + Send + 'static) {
-        raw::then_owned(self, waiter);
+        hooked::then_owned(self, waiter);
     }
 
     /// The payload or the error, or `None` while the value is pending.

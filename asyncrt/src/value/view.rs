@@ -8,6 +8,7 @@ use super::{AnyAsyncValueRef, AsyncValueRef, misuse};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::pool::context;
+use crate::probe::probe;
 
 type Projection<U> = Arc<dyn Fn(&AnyAsyncValueRef) -> Option<&U> + Send + Sync>;
 
@@ -84,8 +85,10 @@ impl<U: ?Sized + 'static> AsyncView<U> {
     }
 
     /// As [`AsyncValueRef::and_then_sync`].
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_sync(&self, waiter: impl FnOnce(Result<&U>) + Send + 'static) {
         if self.is_ready() {
+            probe!(self.value.note_consumed());
             waiter(self.outcome())
         } else {
             self.and_then_async(waiter)
@@ -93,14 +96,17 @@ impl<U: ?Sized + 'static> AsyncView<U> {
     }
 
     /// As [`AsyncValueRef::and_then_async`].
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_async(&self, waiter: impl FnOnce(Result<&U>) + Send + 'static) {
         self.clone()
             .and_then_async_owned(|view| _ = context::contain(|| waiter(view.outcome())));
     }
 
     /// As [`AsyncValueRef::and_then_sync_owned`].
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_sync_owned(self, waiter: impl FnOnce(Self) + Send + 'static) {
         if self.is_ready() {
+            probe!(self.value.note_consumed());
             waiter(self)
         } else {
             self.and_then_async_owned(waiter)
@@ -108,6 +114,7 @@ impl<U: ?Sized + 'static> AsyncView<U> {
     }
 
     /// As [`AsyncValueRef::and_then_async_owned`].
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_async_owned(self, waiter: impl FnOnce(Self) + Send + 'static) {
         let Self { value, project } = self;
         value.and_then_async_owned(|value| waiter(Self { value, project }));

@@ -16,6 +16,7 @@ use super::state::Word;
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::pool::{DeviceId, Urgency, closed, context};
+use crate::probe::probe;
 use crate::task::{Task, block};
 
 /// The right to complete a value: its body, its waiters, and one reference, which is given up.
@@ -116,6 +117,7 @@ impl Claim {
         // SAFETY: rules 1 and 2, up to the final store.
         let header = unsafe { cell.header() };
         let device = header.device;
+        probe!(crate::probe::values::completed(device, cell.address()));
         let mut takers = 0;
         let mut rest = links;
         while let Some(link) = NonNull::new(rest) {

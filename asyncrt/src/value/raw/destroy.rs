@@ -10,6 +10,7 @@ use super::state::Word;
 use super::{Handle, indirect, node};
 use crate::diagnostic::Diagnostic;
 use crate::pool::context;
+use crate::probe::probe;
 use crate::sync::local;
 use crate::task::block;
 
@@ -104,6 +105,10 @@ unsafe fn destroy_now(cell: Cell) {
 pub(super) unsafe fn free(cell: Cell, payload: Layout) {
     // SAFETY: the caller's promise, and the kind says how the block was allocated.
     unsafe {
+        probe!(crate::probe::values::freed(
+            cell.header().device,
+            cell.address()
+        ));
         cell.note_freed();
         match cell.header().count.kind() {
             Kind::Open | Kind::Promised => block::free(cell.0.cast(), plain_layout(payload)),

@@ -81,6 +81,13 @@ pub(crate) enum Refusal {
 }
 
 impl Cell {
+    /// By which the hooks know the value.
+    #[cfg(any(feature = "profile", feature = "tracing"))]
+    #[inline(always)]
+    pub(super) fn address(self) -> usize {
+        self.0.addr().get()
+    }
+
     /// Adds a waiter, unless the value is ready.
     ///
     /// # Safety
@@ -139,6 +146,12 @@ impl AnyAsyncValueRef {
     #[inline(always)]
     pub(super) fn cell(&self) -> Cell {
         self.0
+    }
+
+    #[cfg(any(feature = "profile", feature = "tracing"))]
+    #[inline(always)]
+    pub(crate) fn address(&self) -> usize {
+        self.0.address()
     }
 
     #[inline(always)]

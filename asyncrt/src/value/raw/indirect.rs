@@ -17,6 +17,7 @@ use super::{AnyAsyncValueRef, AsyncValueRef, Handle, Payload, Refusal, TypeId};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind};
 use crate::pool::context;
+use crate::probe::probe;
 use crate::sync::{AtomicU32, Relaxed};
 use crate::task::block;
 
@@ -100,8 +101,11 @@ impl AnyAsyncValueRef {
     /// Creates a pending value that has no type until it is [resolved](Self::resolve_indirect) or
     /// given a payload. It lets a function return a value before it knows that value's type.
     #[must_use]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn create_indirect(device: impl Into<DeviceRef>) -> Self {
-        create(device.into(), TypeId::NONE)
+        let value = create(device.into(), TypeId::NONE);
+        probe!(value.note_created("unknown"));
+        value
     }
 
     pub(crate) fn try_resolve(self, target: Self) -> Result<(), Refusal> {
@@ -115,6 +119,7 @@ pub(crate) struct Unresolved(Option<AnyAsyncValueRef>);
 
 impl Unresolved {
     /// A typed indirect value that no handle can complete, and its producer.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub(crate) fn new<T: Payload>(device: DeviceRef) -> (Self, AsyncValueRef<T>) {
         let value = AsyncValueRef::<T>::create_indirect(device);
         let producer = Self::claim(value.clone().into(), None).ok();
@@ -175,6 +180,7 @@ impl Unresolved {
     }
 
     pub(crate) fn resolve(self, target: AnyAsyncValueRef) {
+        probe!(self.value().note_resolved(&target));
         if target.is_ready() {
             return queue(self.forward(target).dispatch());
         }
@@ -201,6 +207,7 @@ impl Unresolved {
 
     /// Takes on the outcome of a ready `target`. It does not unwind.
     fn forward(self, target: AnyAsyncValueRef) -> Woken {
+        probe!(self.value().note_forwarded(&target));
         let error = target
             .diagnostic()
             .cloned()

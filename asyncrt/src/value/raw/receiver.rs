@@ -21,6 +21,7 @@ use super::complete::Woken;
 use super::link::{DirectVTable, Link};
 use super::{AnyAsyncValueRef, Handle};
 use crate::pool::context;
+use crate::probe::probe;
 use crate::sync::{Acquire, AtomicUsize, Backoff, Relaxed, Release, Witness};
 use crate::task::block;
 
@@ -182,6 +183,15 @@ impl<H: Handle> Receiver<H> {
         }
     }
 
+    /// Tells the hooks that the future being polled waits for the value.
+    #[cfg(any(feature = "profile", feature = "tracing"))]
+    #[inline(always)]
+    pub(crate) fn note_awaited(&self) {
+        if let Some((_, cell)) = self.waiting {
+            crate::probe::values::awaited(cell.address());
+        }
+    }
+
     /// As `try_take`, and otherwise arranges to wake `waker` in place of the last one.
     ///
     /// # Panics
@@ -194,6 +204,7 @@ impl<H: Handle> Receiver<H> {
         if let Some(value) = self.try_take() {
             return Poll::Ready(value);
         }
+        probe!(self.note_awaited());
         let waker = waker.clone();
         // SAFETY: we have not let go of the stub, and we unlock only if we locked.
         match unsafe { stub.advance(LOCKED) } {

@@ -12,6 +12,7 @@ use super::state::Word;
 use super::{AnyAsyncValueRef, Handle, Refusal, TypeId, destroy, indirect};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, Result};
+use crate::probe::probe;
 
 /// A counted handle to a write-once value: pending at first, then a `T` or an error for good.
 ///
@@ -85,8 +86,11 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     /// Creates a pending value, which any of its handles may complete.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn allocate(device: impl Into<DeviceRef>) -> Self {
-        Self::plain(device.into(), Kind::Open)
+        let value = Self::plain(device.into(), Kind::Open);
+        probe!(value.as_any().note_created(std::any::type_name::<T>()));
+        value
     }
 
     /// Creates a value that is available already.
@@ -117,17 +121,22 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     /// Creates a pending value that can later be pointed at another with
     /// [`resolve_indirect`](Self::resolve_indirect), or completed like any other.
     #[must_use]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn create_indirect(device: impl Into<DeviceRef>) -> Self {
+        let value = indirect::create(device.into(), TypeId::of::<T>());
+        probe!(value.note_created(std::any::type_name::<T>()));
         // SAFETY: an indirect value with a type takes no payload of another.
-        unsafe { Self::adopt(indirect::create(device.into(), TypeId::of::<T>()).into_cell()) }
+        unsafe { Self::adopt(value.into_cell()) }
     }
 
     /// Creates a pending value and its one producer. If the promise is dropped unused, the value
     /// becomes an [`Abandoned`](crate::ErrorKind::Abandoned) error, so nobody waits for ever.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn promise(device: impl Into<DeviceRef>) -> (Promise<T>, Self) {
         let value = Self::plain(device.into(), Kind::Promised);
+        probe!(value.as_any().note_created(std::any::type_name::<T>()));
         // SAFETY: a promised value starts with two references.
         (
             Promise(ManuallyDrop::new(unsafe { Self::adopt(value.any.cell()) })),

@@ -1,0 +1,46 @@
+//! A device's part in the hooks of the `profile` and `tracing` features.
+
+use std::panic::Location;
+
+use super::{CpuDevice, DeviceError, DeviceRef};
+use crate::pool::DeviceId;
+use crate::probe::{self, Device, Options};
+use crate::task::Task;
+
+impl From<DeviceId> for Device {
+    #[inline(always)]
+    fn from(id: DeviceId) -> Self {
+        Self {
+            index: id.index(),
+            epoch: id.epoch(),
+        }
+    }
+}
+
+impl From<DeviceRef> for Device {
+    #[inline(always)]
+    fn from(device: DeviceRef) -> Self {
+        device.id().into()
+    }
+}
+
+impl CpuDevice {
+    pub(super) fn observed(mut self, options: Options) -> Result<Self, DeviceError> {
+        if !cfg!(loom) {
+            let installed = options.install(self.handle().into());
+            self.probes = Some(installed.map_err(|source| DeviceError::StallThread { source })?);
+        }
+        Ok(self)
+    }
+}
+
+impl DeviceRef {
+    /// A bare task that the device's observers know of.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    pub(super) fn observed_task(self, work: impl FnOnce() + Send + 'static) -> Task {
+        let mut task = probe::Task::new(self, Location::caller());
+        Task::new(move || task.run(work))
+    }
+}

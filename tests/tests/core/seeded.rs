@@ -100,12 +100,12 @@ fn work_runs_only_inside_blocking_calls_and_at_shutdown() {
         let pause = || thread::sleep(Duration::from_millis(20));
         let tasks: Vec<_> = (0..20).map(|n| device.spawn(step(&log, n))).collect();
         pause();
-        assert_eq!(log.take(), []);
+        assert_eq!(log.take(), [0; 0]);
         device.wait(&tasks[0]).unwrap();
         let during_wait = log.take().len();
         device.add_task(step(&log, 20));
         pause();
-        assert_eq!(log.take(), []);
+        assert_eq!(log.take(), [0; 0]);
         drop(device);
         assert_eq!(during_wait + log.take().len(), 21);
     });

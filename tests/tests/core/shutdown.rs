@@ -50,7 +50,10 @@ fn drop_runs_every_queued_task_and_what_those_queue() {
             spread(handle, 6, ran.clone());
             drop(device);
             assert!(!handle.is_open());
-            assert_eq!(ran.get(), (0..=6).map(|level| 3_usize.pow(level)).sum());
+            assert_eq!(
+                ran.get(),
+                (0..=6).map(|level| 3_usize.pow(level)).sum::<usize>()
+            );
         }
     });
 }

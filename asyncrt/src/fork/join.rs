@@ -14,8 +14,8 @@ const PATIENCE: Duration = Duration::from_millis(2);
 impl DeviceRef {
     /// Runs `a` and `b`, in parallel if a worker is idle, and returns both results.
     ///
-    /// On a worker it runs `a` and offers `b` to the others. If none takes it, the cost is one
-    /// atomic operation, with no allocation and no lock. If one does, this thread helps only with
+    /// On a worker it runs `a` and offers `b` to the others. If none takes it, the cost is at most
+    /// one atomic operation, with no allocation and no lock. If one does, this thread helps only with
     /// what `b` forks, so it may hold a lock that neither half takes. From outside the pool the
     /// call moves to a worker, unless all are busy; then the caller runs it.
     ///
@@ -44,8 +44,8 @@ impl DeviceRef {
             self.id(),
             #[inline(always)]
             |worker| match worker {
-                Some(worker) if worker.can_fork() => worker.join(a, b),
-                _ => self.join_slowly(a, b),
+                Some(worker) => worker.join(a, b, |a, b| self.join_slowly(a, b)),
+                None => self.join_slowly(a, b),
             },
         )
     }
@@ -59,8 +59,8 @@ impl DeviceRef {
     ) -> (A, B) {
         self.inside(|| {
             context::with_worker(self.id(), |worker| match worker {
-                Some(worker) if worker.can_fork() => worker.join(a, b),
-                _ => self.join_in_scope(a, b),
+                Some(worker) => worker.join(a, b, |a, b| self.join_in_scope(a, b)),
+                None => self.join_in_scope(a, b),
             })
         })
     }
@@ -77,11 +77,12 @@ impl DeviceRef {
         let _call = crate::probe::enter_fork(self);
         self.inside(|| {
             context::with_worker(self.id(), |worker| match worker {
-                Some(worker) if worker.can_fork() => {
+                Some(worker) => {
                     let join = crate::probe::Join::new(self);
-                    worker.join(|| join.first(a), || join.second(b))
+                    let (a, b) = (|| join.first(a), || join.second(b));
+                    worker.join(a, b, |a, b| self.join_in_scope(a, b))
                 }
-                _ => self.join_in_scope(a, b),
+                None => self.join_in_scope(a, b),
             })
         })
     }

@@ -1,41 +1,50 @@
 //! The second halves of a thread's unfinished `join`s, and how they are stolen.
 //!
-//! A fork lives in its `join`'s stack frame. The slot for that `join`'s depth holds:
+//! A fork lives in its `join`'s stack frame. Below `top`, the slot for that `join`'s depth holds:
 //!
 //! | Slot | Meaning | Next |
 //! |---|---|---|
-//! | null | no `join` at this depth | the owner stores a fork |
 //! | a fork | on offer | the owner swaps in null, or a thief exchanges it for a theft |
 //! | a theft (odd) | stolen | the owner swaps it out |
-//! | `STOLEN` (odd) | the owner is waiting for the thief | the owner stores null |
+//! | `STOLEN` (odd) | the owner is waiting for the thief | the owner lowers `top` |
 //!
 //! One atomic operation on the slot decides who runs the fork, and nobody reads through a slot's
 //! pointer before winning it. A thief that wins a newer fork at the same address simply runs that.
+//!
+//! # Private forks
+//!
+//! Nearly all forks are deep and nearly all thefts are shallow. So thieves keep below `public`, and
+//! from there up the owner takes a fork back with no atomic operation, leaving the slot stale: it
+//! lowers `top`, runs a [light](lopsided) fence, and reads `public`. A thief that has run out of
+//! public forks raises `public`, runs a heavy fence, and reads `top`. So for each fork, either the
+//! owner sees that it has become public and swaps, or the thief sees that it is gone. The thief
+//! needs nothing from the owner. `public` changes only under the lock that thieves hold to steal.
 
-use std::cell::Cell;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
-use super::{DeviceId, Mode, Signal, Wait, block};
+use super::DeviceId;
+use super::theft::Theft;
 use crate::diagnostic::discard_panic;
-use crate::probe::probe;
 use crate::sync::{
-    AcqRel, Acquire, Arc, AtomicBool, AtomicPtr, Mutex, Relaxed, Release, Witness, capacity,
-    spin_for,
+    AcqRel, Acquire, Arc, AtomicBool, AtomicPtr, AtomicUsize, Mutex, Relaxed, Release, Witness,
+    capacity, lopsided,
 };
 
 /// How deeply `join`s nest on one thread before they take a slower way.
 const DEPTH: usize = capacity(512, 3);
+/// How many levels are made public at a time.
+const WINDOW: usize = capacity(6, 1);
 const STOLEN: *mut ForkHeader = ptr::without_provenance_mut(1);
 
-/// How long an owner spins for its thief, and the bounds of the naps that it takes after that.
-const SPIN: Duration = Duration::from_micros(50);
-const LONGEST_NAP: Duration = Duration::from_millis(1);
-
-fn is_stolen(slot: *mut ForkHeader) -> bool {
-    slot.addr() & 1 == 1
+/// The value of `public` that makes a window of levels from `depth` up public.
+fn window_from(depth: usize) -> usize {
+    if lopsided::is_available() {
+        depth + WINDOW
+    } else {
+        DEPTH
+    }
 }
 
 #[repr(C, align(2))]
@@ -66,20 +75,18 @@ impl<F: FnOnce() -> R + Send, R: Send> Fork<F, R> {
     }
 }
 
-/// What a thief leaves in the slot, so that the owner can wait for it and help it.
-struct Theft {
-    thief: Arc<ForkStack>,
-    /// While the stolen fork runs, every fork on the thief's stack from here up descends from it.
-    depth: usize,
-    /// Held to set `done`, and by the owner to steal back, so that it never takes later work.
-    running: Mutex<()>,
-    done: Arc<Signal>,
-}
-
 /// The side of a fork stack that any thread may use.
+#[repr(C)]
 pub(crate) struct ForkStack {
+    /// ORDERING: every store is Release, so whichever one a thief's Acquire load in `oldest` reads,
+    /// the slots below it are no older than their forks.
+    top: AtomicUsize,
+    /// ORDERING: Relaxed. The lock orders it among thieves, and the fences with the owner.
+    public: AtomicUsize,
     slots: [AtomicPtr<ForkHeader>; DEPTH],
-    /// Whether the owner is blocked, so that it will offer nothing new. Only a hint.
+    stealing: Mutex<()>,
+    /// Whether the owner is blocked, so that it will offer nothing new.
+    /// ORDERING: Relaxed, as it only decides how another thread sleeps.
     blocked: AtomicBool,
     /// Whether a [`Forker`] exists.
     owned: AtomicBool,
@@ -88,29 +95,55 @@ pub(crate) struct ForkStack {
 impl ForkStack {
     pub(crate) fn new() -> Arc<Self> {
         Arc::new(Self {
+            top: AtomicUsize::new(0),
+            public: AtomicUsize::new(window_from(0)),
             slots: std::array::from_fn(|_| AtomicPtr::new(ptr::null_mut())),
+            stealing: Mutex::new(()),
             blocked: AtomicBool::new(false),
             owned: AtomicBool::new(false),
         })
     }
 
-    /// The oldest fork on offer from `depth` up, and its slot.
-    fn oldest(&self, depth: usize) -> Option<(&AtomicPtr<ForkHeader>, *mut ForkHeader)> {
+    /// The oldest fork that seems to be on offer from `depth` up, and its depth.
+    fn oldest(&self, depth: usize) -> Option<(usize, *mut ForkHeader)> {
         // ORDERING: Relaxed, as the exchange in `steal` checks what we saw.
-        let mut slots = self.slots[depth..]
-            .iter()
-            .map(|slot| (slot, slot.load(Relaxed)));
-        slots
-            .find(|&(_, fork)| !is_stolen(fork))
+        let mut forks =
+            (depth..self.top.load(Acquire)).map(|depth| (depth, self.slots[depth].load(Relaxed)));
+        forks
+            .find(|(_, fork)| fork.addr() & 1 == 0)
             .filter(|(_, fork)| !fork.is_null())
     }
 
+    /// As `oldest`, but the slot is public and not stale. The caller must hold `stealing`.
+    fn oldest_public(&self, from: usize) -> Option<(usize, *mut ForkHeader)> {
+        loop {
+            let (depth, fork) = self.oldest(from)?;
+            let public = self.public.load(Relaxed);
+            if depth < public {
+                return Some((depth, fork));
+            }
+            self.public.store(depth + WINDOW, Relaxed);
+            // ORDERING: pairs with the light fence in `join`.
+            if !lopsided::heavy() {
+                self.public.store(public, Relaxed);
+                return None;
+            }
+        }
+    }
+
+    pub(super) fn offers_from(&self, depth: usize) -> bool {
+        self.oldest(depth).is_some()
+    }
+
     pub(crate) fn has_work(&self) -> bool {
-        self.oldest(0).is_some()
+        self.offers_from(0)
+    }
+
+    pub(super) fn is_blocked(&self) -> bool {
+        self.blocked.load(Relaxed)
     }
 
     pub(super) fn set_blocked(&self, blocked: bool) {
-        // ORDERING: Relaxed, as it only decides how another thread sleeps.
         self.blocked.store(blocked, Relaxed);
     }
 }
@@ -127,8 +160,7 @@ impl Stolen {
         // SAFETY: we won the fork, and `run` is the function for its type.
         unsafe { ((*self.fork).run)(self.fork) };
         // From here on the fork's frame may be gone, but the theft is ours too.
-        let _running = self.theft.running.lock();
-        self.theft.done.set();
+        self.theft.finish();
     }
 }
 
@@ -136,12 +168,12 @@ impl Stolen {
 pub(crate) struct Forker {
     device: DeviceId,
     stack: Arc<ForkStack>,
-    depth: Cell<usize>,
+    not_sync: std::marker::PhantomData<std::cell::Cell<()>>,
 }
 
 impl Drop for Forker {
     fn drop(&mut self) {
-        // ORDERING: Release hands the empty slots to the next owner's Acquire in `new`.
+        // ORDERING: Release hands the empty stack to the next owner's Acquire in `new`.
         self.stack.owned.store(false, Release);
     }
 }
@@ -156,26 +188,31 @@ impl Forker {
         Self {
             device,
             stack,
-            depth: Cell::new(0),
+            not_sync: std::marker::PhantomData,
         }
     }
 
     #[inline(always)]
-    pub(crate) fn has_room(&self) -> bool {
-        self.depth.get() < DEPTH
+    fn depth(&self) -> usize {
+        // ORDERING: Relaxed, as only we write it.
+        self.stack.top.load(Relaxed)
     }
 
-    /// Offers `b` to thieves, calls `offered`, runs `a`, and then runs `b` or waits for its thief.
-    /// Both always run; a panic, `a`'s for choice, resumes after that.
+    /// Offers `b` to thieves, calls `offered` if it is public, runs `a`, and then runs `b` or waits
+    /// for its thief. Both always run; a panic, `a`'s for choice, resumes after that. If the
+    /// stack has no room, it leaves all that to `if_full`.
     #[inline(always)]
-    pub(crate) fn join<A, B: Send, F: FnOnce() -> B + Send>(
+    pub(crate) fn join<A, B: Send, E: FnOnce() -> A, F: FnOnce() -> B + Send>(
         &self,
         offered: impl FnOnce(),
-        a: impl FnOnce() -> A,
+        a: E,
         b: F,
+        if_full: impl FnOnce(E, F) -> (A, B),
     ) -> (A, B) {
-        let depth = self.depth.get();
-        let slot = &self.stack.slots[depth];
+        let (stack, depth) = (&*self.stack, self.depth());
+        if depth >= DEPTH {
+            return if_full(a, b);
+        }
         let mut fork = Fork::<F, B> {
             header: ForkHeader {
                 run: Fork::<F, B>::run_stolen,
@@ -186,28 +223,28 @@ impl Forker {
         };
         let fork = &raw mut fork;
         // ORDERING: Release hands the fork, and all that it borrows, to the exchange in `steal`.
-        slot.store(fork.cast(), Release);
-        self.depth.set(depth + 1);
+        stack.slots[depth].store(fork.cast(), Release);
+        stack.top.store(depth + 1, Release);
 
         let a = catch_unwind(AssertUnwindSafe(|| {
-            offered();
+            if depth < stack.public.load(Relaxed) {
+                offered();
+            }
             a()
         }));
 
-        // ORDERING: Acquire meets the Release exchange in `steal`, so we may read the theft.
-        let left = slot.swap(ptr::null_mut(), Acquire);
-        if left == fork.cast() {
-            self.depth.set(depth);
-            // SAFETY: we won the fork back, so its work is still there and is ours.
+        stack.top.store(depth, Release);
+        // ORDERING: pairs with the heavy fence in `oldest_public`.
+        lopsided::light();
+        if depth >= stack.public.load(Relaxed) || self.take_back(depth) {
+            // SAFETY: no thief has the fork or can get it, so its work is still there and is ours.
             let b = unsafe { ManuallyDrop::take(&mut (*fork).work) };
             match a {
                 Ok(a) => (a, b()),
                 Err(panic) => both(Err(panic), catch_unwind(AssertUnwindSafe(b))),
             }
         } else {
-            // SAFETY: only a thief changes our slot, and it leaves a theft.
-            unsafe { self.await_thief(depth, left) };
-            // SAFETY: the theft is done, so the thief has written the result and let go.
+            // SAFETY: the thief has written the result and let go.
             let b = unsafe {
                 (*fork).header.witness.write();
                 (*fork).result.assume_init_read()
@@ -218,20 +255,17 @@ impl Forker {
 
     /// Takes the oldest fork that `victim` offers from `depth` up.
     pub(crate) fn steal(&self, victim: &ForkStack, depth: usize) -> Option<Stolen> {
-        let (slot, fork) = victim.oldest(depth)?;
-        let theft = Arc::new(Theft {
-            thief: self.stack.clone(),
-            depth: self.depth.get(),
-            running: Mutex::new(()),
-            done: Signal::new(1),
-        });
+        victim.oldest(depth)?;
+        let theft = Theft::new(self.stack.clone(), self.depth());
+        let _stealing = victim.stealing.lock();
+        let (depth, fork) = victim.oldest_public(depth)?;
         let for_owner = Arc::into_raw(theft.clone());
         let marked = for_owner
             .cast_mut()
             .cast::<ForkHeader>()
             .map_addr(|address| address | 1);
         // ORDERING: Acquire meets the Release store in `join`. Release hands over the theft.
-        match slot.compare_exchange(fork, marked, AcqRel, Relaxed) {
+        match victim.slots[depth].compare_exchange(fork, marked, AcqRel, Relaxed) {
             Ok(fork) => Some(Stolen { fork, theft }),
             Err(_) => {
                 // SAFETY: it came from `into_raw` above, and was not handed over.
@@ -241,53 +275,38 @@ impl Forker {
         }
     }
 
-    /// Returns once the thief is done, helping meanwhile with the stolen fork's own forks. It
-    /// cannot unwind, which would free the fork under the thief.
-    ///
-    /// # Safety
-    /// `marked` is what a thief left in our slot at `depth`.
+    /// Settles who runs the public fork at `depth`. Returns true if we do, and otherwise false once
+    /// its thief has finished. It cannot unwind, which would free the fork under the thief.
     #[cold]
-    unsafe fn await_thief(&self, depth: usize, marked: *mut ForkHeader) {
-        // SAFETY: `steal` made this from `Arc::into_raw`, for us.
-        let theft =
-            unsafe { Arc::from_raw(marked.map_addr(|address| address & !1).cast::<Theft>()) };
-        let slot = &self.stack.slots[depth];
-        // Thieves stop at a null slot, and should see the forks that we make while helping.
-        // ORDERING: Relaxed, here and below, as neither value leads to any data.
-        slot.store(STOLEN, Relaxed);
-        if catch_unwind(AssertUnwindSafe(|| self.help(&theft))).is_err() {
+    fn take_back(&self, depth: usize) -> bool {
+        let ForkStack {
+            top,
+            public,
+            slots,
+            stealing,
+            ..
+        } = &*self.stack;
+        // ORDERING: Acquire meets the Release exchange in `steal`, so we may read the theft.
+        let left = slots[depth].swap(ptr::null_mut(), Acquire);
+        if left.addr() & 1 == 0 {
+            return true;
+        }
+        // SAFETY: the slot held a fork, which only `steal` replaces: by an `Arc` that is for us.
+        let theft = unsafe { Arc::from_raw(left.map_addr(|address| address & !1).cast::<Theft>()) };
+        // We have no fork on offer at or above `depth`, so the border may move either way there.
+        let set_depth = |depth| {
+            let _stealing = stealing.lock();
+            top.store(depth, Release);
+            public.store(window_from(depth), Relaxed);
+        };
+        // ORDERING: Relaxed, as it leads to no data.
+        slots[depth].store(STOLEN, Relaxed);
+        set_depth(depth + 1);
+        if catch_unwind(AssertUnwindSafe(|| theft.help(self, self.device))).is_err() {
             std::process::abort();
         }
-        slot.store(ptr::null_mut(), Relaxed);
-        self.depth.set(depth);
-    }
-
-    fn help(&self, theft: &Theft) {
-        probe!(let _pause = crate::probe::pause());
-        let on_offer = || theft.thief.oldest(theft.depth).is_some();
-        let mut nap = SPIN;
-        while !theft.done.is_set() {
-            let running = theft.running.lock();
-            let descendant = if theft.done.is_set() {
-                None
-            } else {
-                self.steal(&theft.thief, theft.depth)
-            };
-            drop(running);
-            if let Some(descendant) = descendant {
-                descendant.run();
-                nap = SPIN;
-            } else if nap == SPIN && spin_for(SPIN, || theft.done.is_set() || on_offer()) {
-                // Look again at once.
-            } else if theft.thief.blocked.load(Relaxed) {
-                // The thief may stay blocked for long, and the device must know that we are too.
-                let wait = Wait::new(self.device, theft.done.clone(), Mode::Fork);
-                block(&wait, || None).expect("a wait for forks cannot fail");
-            } else {
-                theft.done.park(Some(Instant::now() + nap));
-                nap = LONGEST_NAP.min(nap * 2);
-            }
-        }
+        set_depth(depth);
+        false
     }
 }
 

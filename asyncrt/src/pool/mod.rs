@@ -26,6 +26,7 @@ mod shared;
 pub(crate) mod signal;
 mod sleep;
 mod spares;
+mod theft;
 mod threads;
 mod timers;
 mod worker;

@@ -105,24 +105,27 @@ impl Worker {
         }
     }
 
-    /// Whether [`join`](Self::join) may be called.
+    /// Runs both halves of a `join`, or gives them to `if_full` if the fork stack has no room.
     #[inline(always)]
-    pub(crate) fn can_fork(&self) -> bool {
-        self.forker.has_room()
+    pub(crate) fn join<A, B, FA, FB>(
+        &self,
+        a: FA,
+        b: FB,
+        if_full: impl FnOnce(FA, FB) -> (A, B),
+    ) -> (A, B)
+    where
+        FA: FnOnce() -> A,
+        FB: FnOnce() -> B + Send,
+        B: Send,
+    {
+        self.forker.join(|| self.announce_fork(), a, b, if_full)
     }
 
-    #[inline(always)]
-    pub(crate) fn join<A, B: Send>(
-        &self,
-        a: impl FnOnce() -> A,
-        b: impl FnOnce() -> B + Send,
-    ) -> (A, B) {
-        let offered = || {
-            if self.pool.hint.wants_work() {
-                self.pool.wake_one();
-            }
-        };
-        self.forker.join(offered, a, b)
+    #[cold]
+    fn announce_fork(&self) {
+        if self.pool.hint.wants_work() {
+            self.pool.wake_one();
+        }
     }
 
     /// Discards the newest queued tasks for as long as they are spent.

@@ -3,6 +3,8 @@
 //! Lock-free code imports these from here and nowhere else. Under `--cfg loom` they are loom's,
 //! so the models check the source that ships.
 
+#[allow(unsafe_code)]
+pub(crate) mod lopsided;
 #[cfg(loom)]
 mod model;
 #[cfg(not(loom))]

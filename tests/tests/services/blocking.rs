@@ -1,0 +1,142 @@
+use crate::{SOON, closed_device, occupy, this_thread};
+use asyncrt::{AsyncValueRef, CpuDevice, DeviceRef, ErrorKind};
+use asyncrt_tests::{
+    Counter, Drops, Gate, Log, OnDrop, error_kind, eventually, in_task, on_each_device, pool,
+    watchdog,
+};
+use std::thread;
+
+#[test]
+fn a_blocking_task_gives_its_result_error_or_panic() {
+    on_each_device(|device| {
+        let drops = Drops::new();
+        let token = drops.token();
+        let place = device.spawn_blocking(move || {
+            let _captured = &token;
+            (this_thread(), DeviceRef::current(), device.worker_index())
+        });
+        let (thread, current, index) = device.wait_owned(place).unwrap();
+        assert_ne!(thread, this_thread());
+        assert_eq!((current, index, drops.alive()), (Some(device), None, 0));
+
+        let failed = device.try_spawn_blocking::<()>(|| Err("no such file".into()));
+        assert_eq!(device.wait(&failed).unwrap_err().message(), "no such file");
+        let panicked = device.spawn_blocking::<()>(|| panic!("broken pipe"));
+        let error = device.wait(&panicked).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Panicked);
+        assert!(error.message().contains("broken pipe"));
+    });
+}
+
+#[test]
+fn blocking_tasks_and_workers_do_not_hold_each_other_up() {
+    watchdog(|| {
+        let (device, met) = (pool(1), Counter::new());
+        let release = occupy(&device);
+        let meet = |met: Counter| device.spawn_blocking(move || met.meet(17));
+        let readers: Vec<_> = (0..16).map(|_| meet(met.clone())).collect();
+        met.wait_for(16);
+        release.open();
+        in_task(&device, move || met.meet(17));
+        device.wait(&readers).unwrap();
+    });
+}
+
+#[test]
+fn past_the_limit_blocking_tasks_wait_their_turn_in_order() {
+    watchdog(|| {
+        let device = CpuDevice::builder()
+            .max_blocking_threads(0)
+            .build()
+            .unwrap();
+        let (gate, order) = (Gate::new(), Log::new());
+        for n in 0..20 {
+            let (gate, order) = (gate.clone(), order.clone());
+            device.spawn_blocking(move || {
+                gate.wait();
+                order.push(n);
+            });
+        }
+        assert_eq!(device.stats().blocking_threads, 1);
+        gate.open();
+        drop(device);
+        assert_eq!(order.take(), Vec::from_iter(0..20));
+    });
+}
+
+#[test]
+fn a_blocking_task_may_wait_for_the_device() {
+    on_each_device(|device| {
+        let outer = device.try_spawn_blocking(move || device.wait_owned(device.spawn(|| 5)));
+        assert_eq!(device.wait_owned(outer).unwrap(), 5);
+    });
+}
+
+#[test]
+fn the_drop_waits_for_a_blocking_task_and_for_the_task_that_waits_on_it() {
+    watchdog(|| {
+        let (owner, seen) = (pool(1), Log::new());
+        let (device, log) = (owner.handle(), seen.clone());
+        let read = device.spawn_blocking(move || {
+            eventually("the drop has begun", || !device.is_open());
+            thread::sleep(5 * SOON);
+            9
+        });
+        device.add_task(move || log.push(device.wait_owned(read).ok()));
+        drop(owner);
+        assert_eq!(seen.take(), [Some(9)]);
+    });
+}
+
+#[test]
+fn a_task_that_runs_during_the_drop_still_gets_a_blocking_thread() {
+    watchdog(|| {
+        let owner = pool(1);
+        let device = owner.handle();
+        let threads = device.try_spawn(move || {
+            eventually("the drop has begun", || !device.is_open());
+            Ok((
+                this_thread(),
+                device.wait_owned(device.spawn_blocking(this_thread))?,
+            ))
+        });
+        drop(owner);
+        assert_ne!(threads.get().0, threads.get().1);
+    });
+}
+
+#[test]
+fn a_blocking_task_may_drop_its_device() {
+    watchdog(|| {
+        let owner = pool(2);
+        let device = owner.handle();
+        let dropped = device.spawn_blocking(|| drop(owner));
+        device.wait(&dropped).unwrap();
+        assert!(!device.is_open());
+    });
+}
+
+#[test]
+fn a_closed_device_runs_a_blocking_task_on_the_caller() {
+    assert_eq!(
+        *closed_device().spawn_blocking(this_thread).get(),
+        this_thread()
+    );
+}
+
+#[test]
+fn a_blocking_task_counts_as_running_and_its_unwanted_result_may_panic() {
+    watchdog(|| {
+        let (device, unwanted) = (pool(1), Gate::new());
+        let gate = unwanted.clone();
+        drop(device.spawn_blocking(move || {
+            gate.wait();
+            OnDrop::new(|| panic!("kept"))
+        }));
+        let slow = device.spawn_blocking(|| thread::sleep(25 * SOON));
+        unwanted.open();
+        device.wait(&slow).unwrap();
+        let never = AsyncValueRef::<()>::allocate(&device);
+        assert_eq!(error_kind(device.wait(&never)), ErrorKind::Panicked);
+    });
+}

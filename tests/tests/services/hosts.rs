@@ -1,7 +1,9 @@
 //! Devices whose tasks run on somebody else's pool.
 
 use crate::{HOUR, SOON, this_thread};
-use asyncrt::{AsyncValueRef, CpuDevice, DeviceRef, ErrorKind, Task, WorkQueue};
+use asyncrt::{
+    AsyncValueRef, CpuDevice, DeviceRef, ErrorKind, Limiter, Memo, Task, TaskGroup, WorkQueue,
+};
 use asyncrt_tests::{Log, error_kind, in_task, leak_checked, panic_message, watchdog};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -148,6 +150,54 @@ fn loops_and_graphs_work() {
             let sizes = device.parallel_dag(&diamond, |_, done| 1 + done.sum::<u32>());
             assert_eq!(sizes.unwrap(), [1, 2, 2, 5]);
         });
+    });
+}
+
+#[test]
+fn a_memo_shares_results_and_reports_a_ring() {
+    /// Each key needs the one below it, and 100 needs 102.
+    fn depth(memo: &Memo<u32, u32>, key: u32) -> AsyncValueRef<u32> {
+        memo.get_or_spawn(&key, || {
+            let memo = memo.clone();
+            async move {
+                match key {
+                    0 => Ok(0),
+                    100 => Ok(*depth(&memo, 102).await?),
+                    _ => Ok(*depth(&memo, key - 1).await? + 1),
+                }
+            }
+        })
+    }
+    on_each_host(|device| {
+        let memo = Memo::new(device, "depth");
+        let depths = [depth(&memo, 50), depth(&memo, 30)];
+        assert_eq!(device.wait(&depths).unwrap(), [&50, &30]);
+        assert_eq!(memo.len(), 51);
+        assert_eq!(
+            error_kind(device.wait(&depth(&memo, 101))),
+            ErrorKind::Cycle
+        );
+    });
+}
+
+#[test]
+fn groups_and_limiters_work() {
+    on_each_host(|device| {
+        let (group, never) = (
+            TaskGroup::new(device),
+            AsyncValueRef::<()>::allocate(device),
+        );
+        let held = group.spawn_after(never.clone(), |()| 1);
+        assert_eq!(*device.wait(&group.spawn(|| 2)).unwrap(), 2);
+        group.cancel();
+        device.wait(&group.drained()).unwrap();
+        assert_eq!(error_kind(device.wait(&held)), ErrorKind::Cancelled);
+
+        let (limiter, order) = (Limiter::new(device, 1), Log::new());
+        for (n, order) in std::iter::repeat_n(order.clone(), 20).enumerate() {
+            drop(limiter.spawn(1, move || order.push(n)));
+        }
+        assert_eq!(order.wait_for(20), Vec::from_iter(0..20));
     });
 }
 

@@ -1,13 +1,15 @@
 use crate::{SOON, on_a_spare, spawn_on};
 use asyncrt::CpuDevice;
-use asyncrt_tests::{Counter, Gate, eventually, in_task, watchdog};
+use asyncrt_tests::{Counter, Gate, alone, eventually, in_task, watchdog};
 use jobserver::Client;
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::fd::IntoRawFd;
 use std::path::Path;
 use std::process::{self, Command};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::{env, thread};
+use std::{env, io, thread};
 
 fn sharing(client: &Client, threads: usize) -> CpuDevice {
     let builder = CpuDevice::builder().threads(threads);
@@ -30,8 +32,8 @@ fn one_more_task_runs_than_there_are_tokens_and_idle_workers_give_them_back() {
             let device = sharing(&client, 6);
             run_together(&device, tokens + 1);
 
-            let running = std::sync::Arc::new(AtomicUsize::new(0));
-            let count = |running: std::sync::Arc<AtomicUsize>| {
+            let running = Arc::new(AtomicUsize::new(0));
+            let count = |running: Arc<AtomicUsize>| {
                 let seen = running.fetch_add(1, SeqCst) + 1;
                 thread::sleep(SOON);
                 running.fetch_sub(1, SeqCst);
@@ -112,6 +114,32 @@ fn a_device_that_its_own_task_drops_gives_its_tokens_back() {
         });
         dropped.wait();
         eventually("the tokens are back", || client.available().unwrap() == 2);
+    });
+}
+
+#[test]
+fn a_broken_jobserver_leaves_one_worker_and_is_reported_at_shutdown() {
+    alone(|| {
+        let (ended, _) = io::pipe().unwrap();
+        let (_reader, writer) = io::pipe().unwrap();
+        let (read, write) = (ended.into_raw_fd(), writer.into_raw_fd());
+        // SAFETY: this process's other threads only wait for this one, and the descriptors stay open.
+        let client = unsafe {
+            env::set_var(
+                "CARGO_MAKEFLAGS",
+                format!("--jobserver-auth={read},{write}"),
+            );
+            Client::from_env().unwrap()
+        };
+        // Nothing shows when the request has failed, so try until it was before the shutdown.
+        eventually("the failure is reported", || {
+            let device = sharing(&client, 2);
+            let tasks = [(); 4].map(|()| device.spawn(|| thread::sleep(SOON)));
+            device.wait(&tasks).unwrap();
+            device
+                .shutdown()
+                .is_err_and(|error| error.message().contains("jobserver"))
+        });
     });
 }
 

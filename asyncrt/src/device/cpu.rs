@@ -28,11 +28,10 @@ use crate::sync::Arc;
 /// The drop closes the device, cancels its timers, runs every queued or blocking task and all that
 /// those queue, and joins the threads.
 ///
-/// It does not wait for pending values or suspended futures: once nothing is queued and
-/// every started task is blocked, those tasks' `wait`s return a
-/// [`Cancelled`](crate::ErrorKind::Cancelled) error. A task that is in `block_on` has no way to
-/// report one, so the drop waits for it. Inside one of the device's own tasks the drop returns at
-/// once, and the threads end by themselves.
+/// It does not wait for pending values or suspended futures: once nothing is queued and every
+/// started task is blocked, those tasks' `wait`s return a [`Cancelled`](crate::ErrorKind::Cancelled)
+/// error. A task that is in `block_on` has no way to report one, so the drop waits for it. Inside
+/// one of the device's own tasks the drop returns at once, and the threads end by themselves.
 ///
 /// Values and `DeviceRef`s may outlive their device. Work for a closed device runs on the thread
 /// that gives it, so completing a value there runs its waiters.

@@ -117,6 +117,24 @@ fn an_idle_worker_takes_the_second_part_while_the_first_does_not_return() {
 }
 
 #[test]
+fn an_idle_worker_takes_forks_at_any_depth_with_no_help_from_their_owner() {
+    fn descend(device: DeviceRef, depth: usize, stolen: &Counter, all: usize) {
+        match depth {
+            0 => stolen.wait_for(all),
+            _ => _ = device.join(|| descend(device, depth - 1, stolen, all), || stolen.bump()),
+        }
+    }
+    watchdog(|| {
+        let device = pool(2);
+        let handle = device.handle();
+        // Past the levels that are public at first, and past the whole fork stack.
+        for depth in [40, 600, 3, 40] {
+            in_task(handle, move || descend(handle, depth, &Counter::new(), depth));
+        }
+    });
+}
+
+#[test]
 fn nested_forks_reach_every_worker() {
     fn spread(device: DeviceRef, fork: fn(DeviceRef, Part<'_>, Part<'_>), n: usize, all: &Counter) {
         match n {

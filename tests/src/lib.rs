@@ -24,3 +24,11 @@ pub use watchdog::{DEADLINE, SMALL_STACK, eventually, on_small_stack, watchdog};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/migrating.md")]
 mod migrating {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide.md")]
+mod guide {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+mod readme {}

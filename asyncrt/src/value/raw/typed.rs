@@ -61,8 +61,8 @@ unsafe impl<T: Send + Sync + 'static> Handle for AsyncValueRef<T> {
 
     #[inline(always)]
     unsafe fn adopt(cell: Cell) -> Self {
-        // SAFETY: the caller's promise.
         Self {
+            // SAFETY: the caller's promise.
             any: ManuallyDrop::new(unsafe { AnyAsyncValueRef::adopt(cell) }),
             payload: PhantomData,
         }
@@ -132,7 +132,6 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     /// Creates a pending value and its one producer. If the promise is dropped unused, the value
     /// becomes an [`Abandoned`](crate::ErrorKind::Abandoned) error, so nobody waits for ever.
     #[inline]
-    #[must_use]
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn promise(device: impl Into<DeviceRef>) -> (Promise<T>, Self) {
         let value = Self::plain(device.into(), Kind::Promised);

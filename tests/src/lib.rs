@@ -30,5 +30,9 @@ mod migrating {}
 mod guide {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/profiling.md")]
+mod profiling {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}

@@ -52,6 +52,7 @@ impl DeviceRef {
     /// ```
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn parallel_for(self, range: Range<usize>, body: impl Fn(usize) + Sync) {
+        probe!(let _call = crate::probe::enter_fork(self));
         let start = range.start;
         map_indices(self, range.len(), move |offset| body(start + offset));
     }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use asyncrt::{AsyncValueRef, Limiter, Profile, TaskGroup};
+use asyncrt::{AsyncValueRef, Balancer, Limiter, Profile, Schedule, TaskGroup};
 use asyncrt_tests::{
     Gate, leak_checked, on_each_device, on_small_stack, panic_message, pool, single_threaded,
     watchdog,
@@ -28,12 +28,16 @@ fn every_label_is_the_users_call() {
             device.join(|| (), || ());
             device.parallel_for(0..1000, |_| ());
             device.parallel_map(&[0; 1000], |n| n + 1);
+            device.parallel_for_with(Schedule::Static, 0..1000, |_| ());
+            device.parallel_for_each_mut(&mut [0; 1000], |_, n| *n += 1);
+            device.parallel_reduce(0..1000, || 0, |n| n, usize::max);
+            Balancer::new(device).run(0..1000, |_| ());
             device
                 .parallel_dag(&[&[][..], &[], &[0, 1]], |_, _| ())
                 .unwrap();
         });
         let trace = Trace::of(&profile);
-        assert_eq!(trace.names().len(), 12, "{:#?}", trace.names());
+        assert_eq!(trace.names().len(), 16, "{:#?}", trace.names());
         for name in trace.names() {
             let place = name.strip_prefix(concat!(file!(), ":")).expect(name);
             let line: u32 = place.split(':').next().unwrap().parse().unwrap();

@@ -180,13 +180,15 @@ fn a_stall_is_reported_once_and_the_next_one_again() {
     watchdog(|| {
         let reports = Log::new();
         let log = reports.clone();
-        let builder = CpuDevice::builder().threads(1).on_stall(SOON, move |report| {
-            // On a busy machine, a waiter that is only slow to wake causes a report too.
-            if report.entries()[0].kind == StallKind::Value {
-                log.push(());
-            }
-            std::panic::resume_unwind(Box::new("the next stall must still be reported"));
-        });
+        let builder = CpuDevice::builder()
+            .threads(1)
+            .on_stall(SOON, move |report| {
+                // On a busy machine, a waiter that is only slow to wake causes a report too.
+                if report.entries()[0].kind == StallKind::Value {
+                    log.push(());
+                }
+                std::panic::resume_unwind(Box::new("the next stall must still be reported"));
+            });
         let device = builder.build().unwrap();
         for count in 1..=2 {
             let (promise, value) = AsyncValueRef::promise(&device);

@@ -7,6 +7,7 @@ mod devices;
 mod drops;
 mod gate;
 mod panics;
+pub mod program;
 #[cfg(target_os = "linux")]
 pub mod usage;
 mod watchdog;

@@ -7,6 +7,7 @@ mod closed_devices;
 mod common;
 mod completion;
 mod deep_graphs;
+mod deques;
 mod diagnostics;
 mod erased;
 mod fork_join;

@@ -95,13 +95,14 @@ impl Build {
 
         match self.depth(&file.name).await {
             Ok(depth) => linked.depth = *depth,
-            Err(error) => {
-                // The whole ring gets this error. Its first file by name reports it.
-                let ring: Vec<&str> = error.cycle_keys::<String>().map(String::as_str).collect();
-                if ring.iter().min() == Some(&file.name.as_str()) {
-                    self.report(link::cycle_error(&file, &ring));
-                }
+            // The whole ring gets the same error, so only the member that it lists first reports it.
+            Err(error) if error.cycle_keys().next() == Some(&file.name) => {
+                let ring: Vec<&str> = error.cycle_keys().map(String::as_str).collect();
+                let first = ring.iter().min().expect("a ring has a member");
+                let first = self.parse(first).await?;
+                self.report(link::cycle_error(&first, &ring));
             }
+            Err(_) => {}
         }
         Ok(linked)
     }

@@ -129,7 +129,7 @@ impl Pool {
 
     /// The submitter's half of the handshake.
     pub(super) fn announce_injected(&self) {
-        // ORDERING: pairs with the fence in `sleep`.
+        // ORDERING: pairs with the fences in `sleep` and `settle_and_share`.
         fence(SeqCst);
         if self.hint.wants_work() {
             self.wake_one();
@@ -255,7 +255,11 @@ impl Pool {
     /// As `settle`, first waking a thread if there is work that nobody is searching for.
     pub(super) fn settle_and_share(&self, state: &mut State) {
         self.wake_for_mail(state);
-        if !self.hint.publish(state) && self.has_work(state) {
+        let searching = self.hint.publish(state);
+        // ORDERING: pairs with the fence in `announce_injected`. A thread that blocks or leaves
+        // comes here and not to `sleep`, and a submitter may have counted on it.
+        fence(SeqCst);
+        if !searching && self.has_work(state) {
             self.wake_any(state);
         }
         self.settle(state);

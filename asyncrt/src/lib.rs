@@ -55,6 +55,10 @@ pub mod __private;
 #[cfg(feature = "macros")]
 mod macros;
 
+#[cfg(loom)]
+#[doc(hidden)]
+pub mod internals;
+
 pub use device::{
     Buffer, BufferStats, CpuDevice, DeviceBuilder, DeviceError, DeviceRef, DeviceStats,
 };

@@ -2,13 +2,13 @@
 
 use std::iter::FusedIterator;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
 use std::{fmt, slice};
 
 use smallvec::SmallVec;
 
 use super::cutoff::Cutoff;
 use super::graph::Graph;
+use crate::sync::{AcqRel, AtomicUsize};
 use crate::{DeviceRef, Result, Scope};
 
 /// With more ready nodes than this for each worker, they run as a loop rather than a task each,

@@ -6,7 +6,7 @@
 #[allow(unsafe_code)]
 pub(crate) mod lopsided;
 #[cfg(loom)]
-mod model;
+pub(crate) mod model;
 #[cfg(not(loom))]
 mod real;
 

@@ -1,10 +1,20 @@
-//! The facade under loom, which has no clock: no deadline passes and no timed spin repeats.
+//! The facade under loom. No timed spin repeats, and only a model's [`Clock`] passes a deadline.
+
+#[allow(unsafe_code)]
+mod atomic;
+#[allow(unsafe_code)]
+mod blocks;
+mod clock;
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
 
-pub(crate) use loom::sync::MutexGuard;
-pub(crate) use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, fence};
+pub(crate) use atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+pub(crate) use blocks::{alloc, dealloc};
+pub use clock::Clock;
+pub(crate) use clock::{Condvar, has_passed};
+pub(crate) use loom::sync::atomic::fence;
 pub(crate) use loom::thread::JoinHandle;
 
 macro_rules! local {
@@ -47,7 +57,11 @@ impl Backoff {
         Self
     }
 
+    /// A round of spinning changes nothing, so a run that spins is like one in which the thread
+    /// simply came later, and loom tries that too. This run is finished, but not varied any further:
+    /// two threads that spin would give it endless variants.
     pub(crate) fn snooze(&self) {
+        loom::skip_branch();
         loom::thread::yield_now();
     }
 }
@@ -61,31 +75,28 @@ impl<T> Mutex<T> {
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().expect("a model panicked under this lock")
+        let held = self.0.lock().expect("a model panicked under this lock");
+        MutexGuard { mutex: self, held }
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Condvar(loom::sync::Condvar);
+pub(crate) struct MutexGuard<'a, T> {
+    mutex: &'a Mutex<T>,
+    held: loom::sync::MutexGuard<'a, T>,
+}
 
-impl Condvar {
-    pub(crate) fn wait<'a, T>(
-        &self,
-        guard: MutexGuard<'a, T>,
-        _deadline: Option<Instant>,
-    ) -> MutexGuard<'a, T> {
-        self.0
-            .wait(guard)
-            .expect("a model panicked under this lock")
-    }
+impl<T> Deref for MutexGuard<'_, T> {
+    type Target = T;
 
-    pub(crate) fn notify_one(&self) {
-        self.0.notify_one();
+    fn deref(&self) -> &T {
+        &self.held
     }
 }
 
-pub(crate) fn has_passed(_deadline: Option<Instant>) -> bool {
-    false
+impl<T> DerefMut for MutexGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.held
+    }
 }
 
 pub(crate) fn spin_for(_limit: Duration, _done: impl FnMut() -> bool) -> bool {

@@ -4,7 +4,7 @@ use std::alloc::{Layout, handle_alloc_error};
 use std::ptr::NonNull;
 
 #[cfg(loom)]
-use loom::alloc::{alloc, dealloc};
+use crate::sync::{alloc, dealloc};
 #[cfg(not(loom))]
 use std::alloc::{alloc, dealloc};
 

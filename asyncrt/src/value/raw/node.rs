@@ -22,7 +22,7 @@ use crate::diagnostic::Result;
 use crate::sync::capacity;
 use crate::task::{Task, TaskHeader, TaskVTable, block, catch};
 
-const PREFIX: usize = capacity(16, 32);
+const PREFIX: usize = capacity(16, 256);
 
 #[repr(C)]
 pub(super) struct NodeVTable {

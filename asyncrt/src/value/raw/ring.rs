@@ -69,7 +69,14 @@ impl Member {
     }
 }
 
+/// Loom must be able to repeat a run, and addresses differ from one to the next.
+#[cfg(loom)]
+fn rank(set: &Arc<Member>) -> u64 {
+    set.0.serial()
+}
+
 /// A shuffle of the address that gives no two sets the same rank.
+#[cfg(not(loom))]
 fn rank(set: &Arc<Member>) -> u64 {
     let bits = (Arc::as_ptr(set).addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     (bits ^ (bits >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93)

@@ -1,0 +1,51 @@
+//! Blocks whose freeing counts as a write to every atomic in them.
+//!
+//! So a model fails if a thread uses a count or a state word and nothing orders that before the
+//! free, even in a run where the use came first.
+
+use std::alloc::Layout;
+use std::cell::RefCell;
+use std::ops::Range;
+use std::ptr;
+
+use super::Witness;
+
+std::thread_local! {
+    /// For the whole model, whose threads share one real thread.
+    static LIVE: RefCell<Vec<(Range<usize>, Witness)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// # Safety
+/// As for [`std::alloc::alloc`].
+pub(crate) unsafe fn alloc(layout: Layout) -> *mut u8 {
+    // SAFETY: the caller's promise.
+    let block = unsafe { loom::alloc::alloc(layout) };
+    let range = block.addr()..block.addr() + layout.size();
+    LIVE.with_borrow_mut(|live| live.push((range, Witness::new())));
+    block
+}
+
+/// # Safety
+/// As for [`std::alloc::dealloc`].
+pub(crate) unsafe fn dealloc(block: *mut u8, layout: Layout) {
+    let (_, witness) = LIVE.with_borrow_mut(|live| {
+        let position = live.iter().rposition(|(at, _)| at.start == block.addr());
+        live.swap_remove(position.expect("a block was freed twice"))
+    });
+    witness.write();
+    // SAFETY: the caller's promise. The pattern makes a later use of any atomic in it panic.
+    unsafe {
+        block.write_bytes(0xa5, layout.size());
+        loom::alloc::dealloc(block, layout);
+    }
+}
+
+/// Notes a use of the block that holds `part`, if one does.
+pub(super) fn note_use<T>(part: &T) {
+    let address = ptr::from_ref(part).addr();
+    LIVE.with_borrow(|live| {
+        if let Some((_, witness)) = live.iter().find(|(at, _)| at.contains(&address)) {
+            witness.read();
+        }
+    });
+}

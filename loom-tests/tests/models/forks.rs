@@ -1,0 +1,136 @@
+//! The fork stack behind `join`.
+
+use asyncrt::internals::{ForkStack, Forker};
+use asyncrt_loom_tests::{Data, Duty, Flag, bounded, exhaustive, note, race, race3};
+use loom::thread;
+
+/// Joins two halves, of which the second borrows, writes and returns plain memory. It calls
+/// `inside_b`.
+fn join(forker: &Forker, inside_a: impl FnOnce(), inside_b: impl FnOnce() + Send) {
+    let (borrowed, duty) = (Data::new(1), Duty::new());
+    let ((), result) = forker.join(inside_a, || {
+        borrowed.set(borrowed.get() + 1);
+        duty.done();
+        inside_b();
+        Data::new(7)
+    });
+    assert_eq!((borrowed.get(), result.get()), (2, 7));
+}
+
+fn plain_join(forker: &Forker) {
+    join(forker, || (), || ());
+}
+
+fn steal(victim: &ForkStack) -> bool {
+    let stolen = Forker::new(&ForkStack::new()).steal(victim);
+    note(if stolen { "stolen" } else { "kept" });
+    stolen
+}
+
+#[test]
+fn join_against_thief() {
+    exhaustive(|| {
+        let stack = ForkStack::new();
+        race(|| plain_join(&Forker::new(&stack)), || steal(&stack));
+    })
+    .reaches(["kept", "stolen"]);
+}
+
+#[test]
+fn join_against_two_thieves() {
+    bounded(3, || {
+        let stack = ForkStack::new();
+        let owner = || plain_join(&Forker::new(&stack));
+        let ((), a, b) = race3(owner, || steal(&stack), || steal(&stack));
+        assert!(!(a && b));
+    })
+    .reaches(["kept", "stolen"]);
+}
+
+/// The second fork has the first one's address and slot.
+#[test]
+fn two_joins_in_turn_against_thief() {
+    exhaustive(|| {
+        let stack = ForkStack::new();
+        let forker = Forker::new(&stack);
+        race(
+            || (0..2).for_each(|_| plain_join(&forker)),
+            || steal(&stack),
+        );
+    })
+    .reaches(["kept", "stolen"]);
+}
+
+#[test]
+fn nested_joins_against_thief() {
+    bounded(3, || {
+        let stack = ForkStack::new();
+        let forker = Forker::new(&stack);
+        race(
+            || join(&forker, || plain_join(&forker), || ()),
+            || (steal(&stack), steal(&stack)),
+        );
+    })
+    .reaches(["kept", "stolen"]);
+}
+
+/// The owner may help with the stolen half's own fork, and never with the thief's next one.
+#[test]
+fn stealing_back() {
+    loom::thread_local!(static FORKER: std::cell::OnceCell<Forker> = Default::default());
+    fn with_forker(f: impl FnOnce(&Forker)) {
+        FORKER.with(|forker| f(forker.get().unwrap()));
+    }
+
+    bounded(3, || {
+        let (stack, owner) = (ForkStack::new(), thread::current().id());
+        let on_owner = || thread::current().id() == owner;
+        let enlist = |stack| FORKER.with(|forker| _ = forker.set(Forker::new(stack)));
+        let stolen_half = || {
+            let was_stolen = !on_owner();
+            let descendant = || {
+                if was_stolen && on_owner() {
+                    note("stolen back");
+                }
+            };
+            with_forker(|forker| join(forker, || (), descendant));
+        };
+        let thiefs_stack = ForkStack::new();
+        race(
+            || {
+                enlist(&stack);
+                with_forker(|forker| join(forker, || (), stolen_half));
+            },
+            || {
+                enlist(&thiefs_stack);
+                with_forker(|forker| {
+                    if forker.steal(&stack) {
+                        join(forker, || (), || assert!(!on_owner()));
+                    }
+                });
+            },
+        );
+    })
+    .reaches(["stolen back"]);
+}
+
+/// Spare threads and guests take over the stacks of those that have left.
+#[test]
+fn new_owner_against_old() {
+    exhaustive(|| {
+        let (stack, left) = (ForkStack::new(), Flag::default());
+        race(
+            || {
+                plain_join(&Forker::new(&stack));
+                left.raise();
+            },
+            || {
+                if left.is_raised() {
+                    plain_join(&Forker::new(&stack));
+                    note("taken over");
+                }
+            },
+        );
+    })
+    .reaches(["taken over"]);
+}

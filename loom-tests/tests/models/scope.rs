@@ -1,0 +1,114 @@
+//! The end of a scope, after which no task may touch what it borrowed.
+
+use std::sync::Mutex;
+
+use asyncrt::{CpuDevice, Task, WorkQueue};
+use asyncrt_loom_tests::{Data, Duty, bounded, exhaustive, note, start_exploring, stop_exploring};
+use loom::thread::{self, JoinHandle};
+
+use crate::fixtures::{idle_pool, spawn_thread};
+
+/// Runs `model` on a host that gives each task a new thread.
+fn with_thread_per_task(model: impl FnOnce(&CpuDevice)) {
+    #[derive(Clone, Default)]
+    struct Threads(std::sync::Arc<Mutex<Vec<JoinHandle<()>>>>);
+    impl WorkQueue for Threads {
+        fn add_task(&self, task: Task) {
+            let thread = spawn_thread(|| task.run());
+            self.0.lock().unwrap().push(thread);
+        }
+
+        fn parallelism(&self) -> usize {
+            2
+        }
+    }
+
+    let threads = Threads::default();
+    let builder = CpuDevice::builder().work_queue(threads.clone());
+    let device = builder.build().unwrap();
+    start_exploring();
+    model(&device);
+    stop_exploring();
+    let next = || threads.0.lock().unwrap().pop();
+    std::iter::from_fn(next).for_each(|thread| thread.join().unwrap());
+}
+
+/// A task that must run once, and that writes 7 to what it borrows.
+fn fill(borrowed: &Data) -> impl FnOnce() + Send {
+    let (duty, owner) = (Duty::new(), thread::current().id());
+    move || {
+        let helped = thread::current().id() != owner;
+        note(if helped { "helped" } else { "alone" });
+        borrowed.set(7);
+        duty.done();
+    }
+}
+
+#[test]
+fn end_against_ticket() {
+    exhaustive(|| {
+        with_thread_per_task(|device| {
+            let data = Data::new(0);
+            device.scope(|scope| scope.spawn(fill(&data)));
+            assert_eq!(data.get(), 7);
+        });
+    })
+    .reaches(["alone", "helped"]);
+}
+
+#[test]
+fn end_against_a_task_that_spawns() {
+    bounded(2, || {
+        with_thread_per_task(|device| {
+            let data = Data::new(0);
+            device.scope(|scope| scope.spawn(|| scope.spawn(fill(&data))));
+            assert_eq!(data.get(), 7);
+        });
+    })
+    .reaches(["alone", "helped"]);
+}
+
+#[test]
+fn scope_on_two_workers() {
+    bounded(1, || {
+        let (device, data) = (idle_pool(2), Data::new(0));
+        device.scope(|scope| {
+            start_exploring();
+            scope.spawn(fill(&data));
+        });
+        stop_exploring();
+        assert_eq!(data.get(), 7);
+    })
+    .reaches(["alone", "helped"]);
+}
+
+#[test]
+fn join_on_two_workers() {
+    bounded(1, || {
+        let (device, data) = (idle_pool(2), Data::new(0));
+        device.scope(|_| {
+            start_exploring();
+            device.join(|| (), fill(&data));
+            assert_eq!(data.get(), 7);
+            stop_exploring();
+        });
+    })
+    .reaches(["alone", "helped"]);
+}
+
+/// Whichever input ends last goes on to the node, and must see what both have written.
+#[test]
+fn two_inputs_of_a_graph_node() {
+    bounded(2, || {
+        with_thread_per_task(|device| {
+            let (inputs, duty) = ([&[][..], &[], &[0, 1]], Mutex::new(Some(Duty::new())));
+            let results = device.parallel_dag(&inputs, |node, done| {
+                if node == 2 {
+                    duty.lock().unwrap().take().expect("one run").done();
+                }
+                Data::new(1 + done.map(Data::get).sum::<u8>())
+            });
+            assert_eq!(results.unwrap()[2].get(), 3);
+        });
+    });
+}

@@ -84,6 +84,7 @@ impl Injector {
     }
 }
 
+#[derive(Clone)]
 pub struct ForkStack(Arc<forks::ForkStack>);
 
 impl ForkStack {
@@ -100,7 +101,8 @@ impl Forker {
     }
 
     pub fn join<A, B: Send>(&self, a: impl FnOnce() -> A, b: impl FnOnce() -> B + Send) -> (A, B) {
-        self.0.join(|| (), a, b)
+        let if_full = |_, _| panic!("the model nests its joins too deeply");
+        self.0.join(|| (), a, b, if_full)
     }
 
     /// Also runs the fork, and returns whether there was one.

@@ -1,3 +1,6 @@
+// Doc examples need real threads, which a loom build does not have. This comes first, because it
+// removes only what follows it.
+#![cfg(not(all(doctest, loom)))]
 //! Reference-counted, write-once async values with continuations, on a work-stealing thread pool.
 //!
 //! An [`AsyncValueRef`] is a handle to a value that is pending at first, and then holds a payload
@@ -20,8 +23,6 @@
 //!
 //! The design is that of `AsyncValue` in Modular's AsyncRT.
 
-// Doc examples need real threads, which a loom build does not have.
-#![cfg(not(all(doctest, loom)))]
 #![deny(unsafe_code)]
 
 // Each layer uses only those listed before it.

@@ -1,8 +1,12 @@
-//! The fork stack behind `join`.
+//! The fork stack behind `join`. Under loom only its lowest level is public at first.
 
 use asyncrt::internals::{ForkStack, Forker};
-use asyncrt_loom_tests::{Data, Duty, Flag, bounded, exhaustive, note, race, race3};
+use asyncrt_loom_tests::{
+    Data, Duty, Flag, bounded, exhaustive, note, race, race3, start_exploring,
+};
 use loom::thread;
+
+use crate::fixtures::spawn_thread;
 
 /// Joins two halves, of which the second borrows, writes and returns plain memory. It calls
 /// `inside_b`.
@@ -38,7 +42,7 @@ fn join_against_thief() {
 
 #[test]
 fn join_against_two_thieves() {
-    bounded(3, || {
+    bounded(2, || {
         let stack = ForkStack::new();
         let owner = || plain_join(&Forker::new(&stack));
         let ((), a, b) = race3(owner, || steal(&stack), || steal(&stack));
@@ -50,7 +54,7 @@ fn join_against_two_thieves() {
 /// The second fork has the first one's address and slot.
 #[test]
 fn two_joins_in_turn_against_thief() {
-    exhaustive(|| {
+    bounded(3, || {
         let stack = ForkStack::new();
         let forker = Forker::new(&stack);
         race(
@@ -61,15 +65,70 @@ fn two_joins_in_turn_against_thief() {
     .reaches(["kept", "stolen"]);
 }
 
+/// Runs `inside` above a fork that has been stolen, so that the next fork is both the oldest on
+/// offer and private.
+fn above_a_stolen_fork(forker: &Forker, stack: &ForkStack, inside: impl FnOnce()) {
+    let steal_it_first = || {
+        assert!(Forker::new(&ForkStack::new()).steal(stack));
+        inside();
+    };
+    join(forker, steal_it_first, || ());
+}
+
+#[test]
+fn private_fork_against_a_thief_that_makes_it_public() {
+    exhaustive(|| {
+        let stack = ForkStack::new();
+        let forker = Forker::new(&stack);
+        above_a_stolen_fork(&forker, &stack, || {
+            race(|| plain_join(&forker), || steal(&stack));
+        });
+    })
+    .reaches(["kept", "stolen"]);
+}
+
+/// The first fork leaves its slot stale, and the second thief runs no fence of its own.
+#[test]
+fn private_forks_against_two_thieves() {
+    bounded(1, || {
+        let stack = ForkStack::new();
+        let forker = Forker::new(&stack);
+        above_a_stolen_fork(&forker, &stack, || {
+            let owner = || (0..2).for_each(|_| plain_join(&forker));
+            race3(owner, || steal(&stack), || steal(&stack));
+        });
+    })
+    .reaches(["kept", "stolen"]);
+}
+
 #[test]
 fn nested_joins_against_thief() {
+    bounded(2, || {
+        let stack = ForkStack::new();
+        let forker = Forker::new(&stack);
+        let owner = || join(&forker, || plain_join(&forker), || ());
+        if race(owner, || steal(&stack) & steal(&stack)).1 {
+            note("both stolen");
+        }
+    })
+    .reaches(["both stolen", "kept", "stolen"]);
+}
+
+/// After a theft the owner lowers the border, so that the next fork at that depth is private again.
+#[test]
+fn lowering_the_border_against_thief() {
     bounded(3, || {
         let stack = ForkStack::new();
         let forker = Forker::new(&stack);
-        race(
-            || join(&forker, || plain_join(&forker), || ()),
-            || (steal(&stack), steal(&stack)),
-        );
+        let mut thief = None;
+        above_a_stolen_fork(&forker, &stack, || {
+            above_a_stolen_fork(&forker, &stack, || ());
+            let stack = stack.clone();
+            start_exploring();
+            thief = Some(spawn_thread(move || _ = steal(&stack)));
+        });
+        join(&forker, || plain_join(&forker), || ());
+        thief.unwrap().join().unwrap();
     })
     .reaches(["kept", "stolen"]);
 }

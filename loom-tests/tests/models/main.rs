@@ -11,6 +11,7 @@ mod fixtures;
 mod forks;
 mod future;
 mod gate;
+mod group;
 mod host;
 mod indirect;
 mod injector;

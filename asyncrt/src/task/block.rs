@@ -95,8 +95,6 @@ fn refill(class: Class) -> NonNull<u8> {
     let rest = unsafe { first.as_ref().next };
     CACHE.with(|cache| {
         let bin = &cache.bins[class.index()];
-        // The global allocator, which `take` may call, is free to have used this cache.
-        bin.empty(class);
         bin.first.set(rest);
         match allowance {
             0 => bin.empty(class),

@@ -16,9 +16,10 @@ pub(super) fn refused(method: &str, refusal: Refusal) -> ! {
             "`{method}` was called on a value that a promise, a task or a target will complete; \
              a handle can complete only a value from `allocate`, or an unresolved indirect one"
         ),
-        Refusal::WrongType(allocated) => panic!(
-            "`{method}` was given a payload of the wrong type: the value was allocated for `{}`; \
+        Refusal::WrongType { allocated, given } => panic!(
+            "`{method}` was given a payload of the wrong type: a `{}`, and the value was allocated for `{}`; \
              use `create_indirect` if the type is not known in advance",
+            given.name(),
             allocated.name()
         ),
         Refusal::NotIndirect => {

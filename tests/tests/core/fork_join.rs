@@ -129,7 +129,9 @@ fn an_idle_worker_takes_forks_at_any_depth_with_no_help_from_their_owner() {
         let handle = device.handle();
         // Past the levels that are public at first, and past the whole fork stack.
         for depth in [40, 600, 3, 40] {
-            in_task(handle, move || descend(handle, depth, &Counter::new(), depth));
+            in_task(handle, move || {
+                descend(handle, depth, &Counter::new(), depth)
+            });
         }
     });
 }

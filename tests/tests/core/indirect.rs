@@ -170,3 +170,19 @@ fn a_flat_map_that_returns_its_own_result_is_a_cycle() {
         assert_eq!(waited(&result), Err(ErrorKind::Cycle));
     });
 }
+
+#[test]
+fn an_abandoned_indirect_value_cannot_be_completed() {
+    everywhere(|device| {
+        let (keep, kept) = promise(device);
+        Value::create_indirect(device).and_then_async_owned(|value| keep.emplace(value));
+        let abandoned = device.wait_owned(kept).unwrap();
+
+        assert_eq!(abandoned.clone().try_emplace(1), Err(1));
+        assert!(!abandoned.clone().try_set_to_error("late"));
+        let (again, target) = (abandoned.clone(), pending(device));
+        let message = asyncrt_tests::panic_message(|| again.resolve_indirect(target));
+        assert!(message.contains("already complete"), "{message}");
+        assert_eq!(waited(&abandoned), Err(ErrorKind::Abandoned));
+    });
+}

@@ -294,3 +294,19 @@ fn a_panic_deep_in_a_chain_of_drops_loses_none_of_the_others() {
         assert_eq!(drops.count(), 1001);
     });
 }
+
+#[test]
+fn several_inputs_whose_destructors_all_panic_give_one_error() {
+    everywhere(|device| {
+        let inputs: Vec<_> = (0..3).map(|_| ready(device, bomb())).collect();
+        assert_eq!(
+            waited(&device.spawn_after(inputs, |_| 1)),
+            Err(ErrorKind::Panicked)
+        );
+        // The later panics go to the device, and a wait that could hang reports them.
+        let never = pending(device);
+        if device.is_open() {
+            assert_eq!(waited(&never), Err(ErrorKind::Panicked));
+        }
+    });
+}

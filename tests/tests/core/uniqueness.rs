@@ -255,3 +255,29 @@ fn the_queue_entry_of_a_task_that_wait_ran_is_not_counted() {
         });
     });
 }
+
+#[test]
+fn a_future_dropped_while_its_value_is_being_completed_is_not_counted() {
+    /// Holds the completer between publishing the value and reaching the later waiters.
+    struct Slow(asyncrt_tests::Gate);
+    impl std::task::Wake for Slow {
+        fn wake(self: Arc<Self>) {
+            self.0.wait();
+        }
+    }
+    on_pools(|device| {
+        let (producer, value) = promise::<u32>(device);
+        let go_on = asyncrt_tests::Gate::new();
+        let slow = Waker::from(Arc::new(Slow(go_on.clone())));
+        let mut futures = [(); 3].map(|()| value.clone().into_future());
+        for (future, waker) in futures.iter_mut().zip([&slow, Waker::noop(), &slow]) {
+            assert!(poll_once(future, waker).is_pending());
+        }
+        let completer = thread::spawn(|| producer.emplace(1));
+        asyncrt_tests::eventually("the value is published", || value.is_ready());
+        drop(futures);
+        assert!(value.is_unique());
+        go_on.open();
+        completer.join().unwrap();
+    });
+}

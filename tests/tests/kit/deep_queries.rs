@@ -173,3 +173,33 @@ fn a_ladder_with_exponentially_many_paths_closes_into_a_ring() {
         }
     });
 }
+
+#[test]
+fn keys_that_own_the_previous_query_are_dropped_in_a_loop() {
+    #[derive(Clone, Debug)]
+    struct Key(
+        u32,
+        #[expect(dead_code)] Option<asyncrt::AsyncValueRef<u32>>,
+    );
+    impl PartialEq for Key {
+        fn eq(&self, other: &Self) -> bool {
+            self.0 == other.0
+        }
+    }
+    impl Eq for Key {}
+    impl std::hash::Hash for Key {
+        fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+            self.0.hash(state);
+        }
+    }
+    asyncrt_tests::on_small_stack(|| {
+        let device = asyncrt_tests::single_threaded();
+        let memo = asyncrt::Memo::new(&device, "link");
+        let link =
+            |previous, n| Some(memo.get_or_spawn(&Key(n, previous), || async move { Ok(n) }));
+        let last = (0..50_000).fold(None, link).unwrap();
+        device.shutdown().unwrap();
+        drop(memo);
+        assert_eq!(last.try_get(), Some(&49_999));
+    });
+}

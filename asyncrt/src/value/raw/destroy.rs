@@ -47,7 +47,8 @@ pub(super) unsafe fn destroy(cell: Cell) {
 
     let depth = REAPER.with(|reaper| reaper.depth.replace(reaper.depth.get() + 1));
     let _level = Level(depth);
-    if depth < DEPTH_LIMIT {
+    // A second panic would abort the process, and what is put off has its panics contained.
+    if depth < DEPTH_LIMIT && !std::thread::panicking() {
         // SAFETY: the caller's promise.
         unsafe { destroy_now(cell) }
     } else {

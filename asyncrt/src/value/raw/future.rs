@@ -25,7 +25,7 @@ use super::node::{self, NodeVTable, Shape};
 use super::{AsyncValueRef, Payload};
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
-use crate::pool::Urgency;
+use crate::pool::{Urgency, context};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed};
 use crate::task::{Task, TaskHeader, catch};
 
@@ -102,6 +102,7 @@ where
 {
     const VTABLE: &'static NodeVTable = &NodeVTable {
         tag: |cell| Shape::<F, R, X>::tag(cell).cast_const() as *const dyn Any,
+        drops_tag: std::mem::needs_drop::<X>(),
         ..NodeVTable::new(Self::run, Self::free)
     };
 
@@ -181,7 +182,7 @@ where
             if word(cell).load(Acquire) < WAKER || word(cell).fetch_and(!VALUE, AcqRel) < WAKER {
                 Shape::<F, R, X>::free(cell);
             }
-            drop(tag);
+            context::contain(|| drop(tag));
         }
     }
 }

@@ -75,8 +75,10 @@ pub(crate) enum Refusal {
     Completed,
     /// A promise, a task or a target will complete it.
     Reserved,
-    /// It was allocated for this other type.
-    WrongType(TypeId),
+    WrongType {
+        allocated: TypeId,
+        given: TypeId,
+    },
     NotIndirect,
 }
 
@@ -288,7 +290,8 @@ impl AnyAsyncValueRef {
     pub(crate) fn try_fill<T: Payload>(self, payload: T) -> Result<(), (Refusal, T)> {
         let type_id = self.header().type_id;
         if type_id != TypeId::of::<T>() && type_id != TypeId::NONE && !self.is_ready() {
-            return Err((Refusal::WrongType(type_id), payload));
+            let (allocated, given) = (type_id, TypeId::of::<T>());
+            return Err((Refusal::WrongType { allocated, given }, payload));
         }
         // SAFETY: an open value that is pending has a type, and we have checked it.
         unsafe { self.try_fill_unchecked(payload) }

@@ -18,7 +18,7 @@ use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind};
 use crate::pool::context;
 use crate::probe::probe;
-use crate::sync::{AtomicU32, Relaxed};
+use crate::sync::{Acquire, AtomicU32, Relaxed, Release};
 use crate::task::block;
 
 #[repr(C)]
@@ -31,7 +31,8 @@ struct Indirect {
     /// `UNRESOLVED`; or, for good, the target's type as far as it was known. Whoever changes it
     /// becomes the producer.
     ///
-    /// ORDERING: Relaxed throughout. It leads to no other data.
+    /// ORDERING: the Release in `claim` hands the type's entry in the registry to the Acquire in
+    /// `target_type`.
     resolution: AtomicU32,
 }
 
@@ -80,7 +81,7 @@ fn fields(value: &AnyAsyncValueRef) -> Option<(&AtomicU32, &Member)> {
 
 pub(super) fn target_type(value: &AnyAsyncValueRef) -> Option<TypeId> {
     let (resolution, _) = fields(value)?;
-    TypeId(u16::try_from(resolution.load(Relaxed)).ok()?).known()
+    TypeId(u16::try_from(resolution.load(Acquire)).ok()?).known()
 }
 
 pub(super) fn try_fill<T: Payload>(
@@ -132,8 +133,12 @@ impl Unresolved {
         target_type: Option<TypeId>,
     ) -> Result<Self, Refusal> {
         let (resolution, _) = fields(&value).ok_or(Refusal::NotIndirect)?;
+        // An abandoned value was never claimed. None can be abandoned now, as we hold a handle.
+        if value.is_ready() {
+            return Err(Refusal::Completed);
+        }
         let resolved = u32::from(target_type.unwrap_or(TypeId::NONE).0);
-        match resolution.compare_exchange(UNRESOLVED, resolved, Relaxed, Relaxed) {
+        match resolution.compare_exchange(UNRESOLVED, resolved, Release, Relaxed) {
             Ok(_) => Ok(Self(Some(value))),
             Err(_) => Err(value.refusal()),
         }

@@ -1,4 +1,5 @@
-//! The unsafe core of values. All that it exports is safe.
+//! The unsafe core of values. No use of its safe exports is undefined behaviour.
+//! Inside, it is one unit of trust: its private functions assume the rules below.
 //!
 //! A value is one block: a 16-byte [`Header`](cell::Header), then a *body* that holds, in turn,
 //! the inline first waiter (or the task that will compute the value) and the payload or error.

@@ -32,6 +32,8 @@ pub(super) struct NodeVTable {
     /// Runs the task here if it may be taken out of its queue, and says whether it did.
     pub(super) run_unstarted: unsafe fn(Cell) -> bool,
     pub(super) tag: unsafe fn(Cell) -> *const dyn Any,
+    /// Whether `free` runs a destructor.
+    pub(super) drops_tag: bool,
 }
 
 impl NodeVTable {
@@ -45,6 +47,7 @@ impl NodeVTable {
             free,
             run_unstarted: |_| false,
             tag: |_| &(),
+            drops_tag: false,
         }
     }
 
@@ -81,6 +84,7 @@ pub(super) unsafe fn vtable(cell: Cell) -> &'static NodeVTable {
     unsafe { &*prefix::<TaskHeader>(cell).as_ref().vtable.cast() }
 }
 
+#[inline(always)]
 pub(super) fn vtable_of(value: &AnyAsyncValueRef) -> Option<&'static NodeVTable> {
     // SAFETY: the handle keeps the block alive.
     (value.header().count.kind() == Kind::Node).then(|| unsafe { vtable(value.cell()) })

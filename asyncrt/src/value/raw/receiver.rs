@@ -9,17 +9,17 @@
 //! | `CLAIMED` | the completer has set a reference aside, and will fire the stub |
 //! | `LOCKED` | one side is at the waker, and will put the state back or move it on |
 //! | `DELIVERED` | the completer has let go; the receiver has the stub and the reference |
-//! | `WITHDRAWN`, `WITHDRAWN_LATE` | the receiver has let go, before or after the claim; the completer has the stub |
+//! | `WITHDRAWN` | the receiver has let go, and dropped the reference if it had one; the completer has the stub |
 
 use std::alloc::Layout;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::task::{Poll, Waker};
 
+use super::Handle;
 use super::cell::Cell;
 use super::complete::Woken;
 use super::link::{DirectVTable, Link};
-use super::{AnyAsyncValueRef, Handle};
 use crate::pool::context;
 use crate::probe::probe;
 use crate::sync::{Acquire, AtomicUsize, Backoff, Relaxed, Release, Witness};
@@ -30,7 +30,6 @@ const CLAIMED: usize = 1;
 const LOCKED: usize = 2;
 const DELIVERED: usize = 3;
 const WITHDRAWN: usize = 4;
-const WITHDRAWN_LATE: usize = 5;
 
 #[repr(C)]
 struct Stub {
@@ -109,16 +108,12 @@ static DELIVER: DirectVTable = DirectVTable {
 
 /// # Safety
 /// As for `DirectVTable::fire`, on a stub.
-unsafe fn fire(link: NonNull<Link>, value: Cell) -> Option<Woken> {
+unsafe fn fire(link: NonNull<Link>, _: Cell) -> Option<Woken> {
     let stub = StubPtr(link.cast());
     // SAFETY: the table in the module's docs says what is ours in each state.
     unsafe {
         match stub.advance(LOCKED) {
             WITHDRAWN => stub.free(),
-            WITHDRAWN_LATE => {
-                stub.free();
-                context::contain(|| drop(AnyAsyncValueRef::adopt(value)));
-            }
             _ => _ = context::contain(|| stub.unlock(None, DELIVERED).map(Waker::wake)),
         }
     }
@@ -127,7 +122,7 @@ unsafe fn fire(link: NonNull<Link>, value: Cell) -> Option<Woken> {
 
 /// A consumer's claim to a value. It does not keep a pending value alive.
 pub(crate) struct Receiver<H: Handle> {
-    /// `None` once the handle has been taken. The value may be touched only after `DELIVERED`.
+    /// `None` once the handle has been taken. The value may be touched only once it is claimed.
     waiting: Option<(StubPtr, Cell)>,
     handle: PhantomData<H>,
 }
@@ -219,14 +214,24 @@ impl<H: Handle> Receiver<H> {
 impl<H: Handle> Drop for Receiver<H> {
     #[inline]
     fn drop(&mut self) {
-        let Some((stub, _)) = self.waiting else {
+        let Some((stub, cell)) = self.waiting else {
             return;
         };
         // SAFETY: we have not let go of the stub, and we unlock only if we locked.
         unsafe {
             match stub.advance(LOCKED) {
                 WAITING => drop(stub.unlock(None, WITHDRAWN)),
-                CLAIMED => drop(stub.unlock(None, WITHDRAWN_LATE)),
+                CLAIMED => {
+                    let _waker = stub.unlock(None, WITHDRAWN);
+                    // Left to the completer, our reference could make the value look shared to our
+                    // caller. It is ours once the value is published, which comes next with no user
+                    // code between, and until then the completer keeps the value alive.
+                    let backoff = Backoff::new();
+                    while !cell.header().state.load().is_ready() {
+                        backoff.snooze();
+                    }
+                    drop(H::adopt(cell));
+                }
                 _ => drop(self.try_take()),
             }
         }

@@ -9,7 +9,7 @@ use super::cell::Cell;
 use super::complete::{Claim, abandoned, drop_last, queue};
 use super::count::Kind;
 use super::state::Word;
-use super::{AnyAsyncValueRef, Handle, Refusal, TypeId, destroy, indirect};
+use super::{AnyAsyncValueRef, Handle, Refusal, TypeId, destroy, indirect, node};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::probe::probe;
@@ -39,8 +39,9 @@ use crate::probe::probe;
 /// The producer's reference is gone before anyone can see the value ready. So a value's only
 /// consumer always finds it [unique](Self::is_unique), and can move the payload out.
 ///
-/// Payloads may own handles, in chains of any length: past 16 levels their drops run in a loop. A
-/// panic in one of those does not unwind to the caller, but is treated like a bare task's.
+/// Payloads may own handles, in chains of any length: past 16 levels their drops run in a loop. That
+/// loop comes after the outermost destructor, which therefore must not wait for what they do. A
+/// panic in one of them does not unwind to the caller, but is treated like a bare task's.
 #[repr(transparent)]
 pub struct AsyncValueRef<T> {
     any: ManuallyDrop<AnyAsyncValueRef>,
@@ -233,7 +234,10 @@ impl<T> Drop for AsyncValueRef<T> {
         // SAFETY: that was the last reference. With plain data in the body there is nothing to drop,
         // and by rule 7 no need to look the layout up.
         unsafe {
-            if !mem::needs_drop::<T>() && header.state.load() == Word::AVAILABLE {
+            if !mem::needs_drop::<T>()
+                && header.state.load() == Word::AVAILABLE
+                && node::vtable_of(&self.any).is_none_or(|node| !node.drops_tag)
+            {
                 destroy::free(cell, Layout::new::<T>());
             } else {
                 drop_last(cell);

@@ -109,7 +109,8 @@ impl DeviceBuilder {
     /// As on a single-threaded device, tasks run only during blocking calls and at shutdown. But
     /// they run on threads of the device, and one that blocks hands over to a spare thread, so no
     /// task ends up beneath another. The order repeats as long as one thread drives the device and
-    /// no timer or other thread takes part.
+    /// no timer or other thread takes part. Its tasks should not block on a single-threaded device,
+    /// whose tasks would end up on top of them.
     pub fn seeded(mut self, seed: u64) -> Self {
         self.kind = Kind::Seeded(seed);
         self

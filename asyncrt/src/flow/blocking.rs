@@ -17,7 +17,8 @@ impl DeviceRef {
     /// [`Limit`](crate::ErrorKind::Limit) error. A closed device runs `f` on the calling thread.
     ///
     /// The task counts as running until it returns, even while it is in `wait`. So dropping the
-    /// device waits for it, and does not interrupt it.
+    /// device waits for it, and interrupts neither it nor the waiters that it runs if it ends after
+    /// the device has closed.
     ///
     /// ```
     /// let device = asyncrt::CpuDevice::new()?;

@@ -132,7 +132,7 @@ impl DeviceRef {
     /// more worker.
     ///
     /// That runs any task on the caller's stack, and the call returns only between tasks. So hold
-    /// no lock that a task may take. On a seeded device or a host's pool, this is `wait`.
+    /// no lock that a task may take, here or in a `join` that this call is part of. On a seeded device or a host's pool, this is `wait`.
     ///
     /// # Errors
     /// As for `wait`.

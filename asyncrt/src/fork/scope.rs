@@ -162,11 +162,14 @@ impl<'env> Scope<'_, 'env> {
     }
 
     pub(super) fn run_queued(&self) {
-        let newest = |queued: &mut Queue| {
-            let last = queued.len().checked_sub(1)?;
-            queued.swap_remove_back(self.device.pick(queued.len()).unwrap_or(last))
+        // A seeded device picks the task. Its lock is taken around ours elsewhere, so we ask first.
+        let picked = |draw: Option<usize>| {
+            move |queued: &mut Queue| {
+                let last = queued.len().checked_sub(1)?;
+                queued.swap_remove_back(draw.map_or(last, |draw| draw % (last + 1)))
+            }
         };
-        while self.tasks.run_one(newest) {}
+        while self.tasks.run_one(picked(self.device.pick(1 << 30))) {}
     }
 
     /// Unless `needless` says so, sleeps until a task is queued, the last one ends, or `deadline`.

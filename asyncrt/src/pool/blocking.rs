@@ -1,7 +1,7 @@
 //! The one way in which a thread blocks.
 
 use super::context::{self, Frame};
-use super::{Mode, Scheduler, Wait, closed};
+use super::{Scheduler, Wait, closed};
 use crate::diagnostic::Result;
 use crate::probe::probe;
 use crate::sync::Arc;
@@ -34,10 +34,8 @@ pub(crate) fn block(
             })
         })
     })?;
-    match wait.mode {
-        Mode::Value | Mode::Donate => wait.signal.take_verdict().map_or(Ok(()), Err),
-        Mode::Patient | Mode::Fork => Ok(()),
-    }
+    let verdict = wait.mode.can_fail().then(|| wait.signal.take_verdict());
+    verdict.flatten().map_or(Ok(()), Err)
 }
 
 /// Calls `sleep` with the seats of `frame` and of those below it given up.

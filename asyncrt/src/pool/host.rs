@@ -84,7 +84,7 @@ impl Task {
         account.tasks_run.fetch_add(1, Relaxed);
         let stack_floor = context::stack_position().saturating_sub(HOST_STACK);
         context::enter(account.id, account, None, stack_floor, || {
-            closed::run(account.id, work)
+            closed::defer(|| context::run(work))
         });
         account.deactivate();
     }

@@ -1,6 +1,6 @@
 //! Who is blocked on a device, and what becomes of them when nothing can run.
 
-use super::{Mode, Signal, Wait};
+use super::{Signal, Wait};
 use crate::diagnostic::{Diagnostic, ErrorKind};
 use crate::sync::Arc;
 
@@ -36,7 +36,7 @@ impl Ledger {
         self.blocked.push(Blocked {
             signal: wait.signal.clone(),
             in_task,
-            interruptible: matches!(wait.mode, Mode::Value | Mode::Donate),
+            interruptible: wait.mode.can_fail(),
         });
     }
 

@@ -71,7 +71,6 @@ impl Offload {
 
     fn run_thread(&self) {
         self.threads.started(None, &*self.scheduler);
-        self.threads.join_retired();
         while let Some(errand) = self.await_errand() {
             finish(errand, Ok(()), &*self.scheduler);
         }

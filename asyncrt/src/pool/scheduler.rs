@@ -43,6 +43,13 @@ pub(crate) enum Mode {
     Fork,
 }
 
+impl Mode {
+    /// Whether the call has a way to report an error.
+    pub(super) fn can_fail(self) -> bool {
+        matches!(self, Self::Value | Self::Donate)
+    }
+}
+
 /// One blocking call.
 pub(crate) struct Wait {
     pub(crate) device: DeviceId,

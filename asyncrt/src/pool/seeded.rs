@@ -213,7 +213,7 @@ impl Seat for Runner {
                 self.seeded
                     .add_runner(&mut state, |body| threads.start_spare(body))
             });
-            if matches!(wait.mode, Mode::Value | Mode::Donate) {
+            if wait.mode.can_fail() {
                 spare?;
             }
         }

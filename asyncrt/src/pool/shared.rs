@@ -144,12 +144,14 @@ impl Pool {
     }
 
     fn end_visit(&self, worker: Worker) {
-        // Nobody else will run what is left on a closing device that has no workers.
-        if !self.has_workers() && self.state.lock().ledger.closing {
-            worker.enter(0, || worker.work_until_empty());
-        }
         worker.hand_over_tasks();
         let mut state = self.state.lock();
+        // Nobody else will run what is left on a closing device that has no workers.
+        if !self.has_workers() && state.ledger.closing {
+            drop(state);
+            worker.enter(0, || worker.work_until_empty());
+            state = self.state.lock();
+        }
         state.return_lane(worker);
         state.sleepers.awake -= 1;
         self.settle_and_share(&mut state);

@@ -52,10 +52,11 @@ impl Hint {
 
     /// Brings the flags up to date, and returns whether any thread is searching.
     fn publish(&self, state: &State) -> bool {
+        let starved = |tokens: &Tokens| tokens.awaited && state.sleepers.awake > tokens.held.len();
         let wakeable = !state.sleepers.asleep.is_empty() || state.spares.has_vacancy();
         let flags = usize::from(wakeable) * ASLEEP
             + usize::from(state.sleepers.watcher.is_none()) * UNWATCHED
-            + usize::from(state.tokens.as_ref().is_some_and(|t| t.awaited)) * TOKEN_AWAITED;
+            + usize::from(state.tokens.as_ref().is_some_and(starved)) * TOKEN_AWAITED;
         let changed = (self.0.load(Relaxed) % SEARCHER) ^ flags;
         self.0.fetch_xor(changed, Relaxed) >= SEARCHER
     }

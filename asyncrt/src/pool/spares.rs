@@ -1,8 +1,9 @@
-//! Spare threads, which keep the pool at strength while workers are blocked in tasks.
+//! Spare threads, which keep the pool at strength while its threads are blocked in tasks.
 //!
-//! A blocked thread *lends* its place. When it resumes it carries on at once, which leaves one
-//! spare too many; the first to notice stands down into the reserve, and retires if it is not
-//! called again soon.
+//! The pool is at strength when it has as many active spares as blocked threads. A thread that
+//! resumes carries on at once, which leaves a *surplus*; the first spare to notice stands down into
+//! the reserve, and retires if it is not called again soon. A thread that waits for its own forks
+//! leaves a *vacancy*, which is filled only if work turns up while no thread is idle.
 
 use std::time::{Duration, Instant};
 
@@ -18,28 +19,20 @@ const RETIRE_AFTER: Duration = Duration::from_secs(1);
 pub(super) struct Spares {
     /// Spare threads that are not in reserve.
     active: usize,
-    lent: usize,
-    /// Places that are to be lent when there is work for them, and those for which that failed.
-    vacant: usize,
-    unfillable: usize,
+    /// Workers and spare threads that are blocked.
+    blocked: usize,
+    /// Whether a vacancy could not be filled. We try again once some thread has resumed.
+    refused: bool,
     reserve: Vec<Arc<Signal>>,
-}
-
-/// What became of a blocked thread's place.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
-    Kept,
-    Vacant,
-    Lent,
 }
 
 impl Spares {
     pub(super) fn has_vacancy(&self) -> bool {
-        self.vacant > 0
+        self.active < self.blocked && !self.refused
     }
 
     pub(super) fn surplus(&self) -> usize {
-        self.active.saturating_sub(self.lent)
+        self.active.saturating_sub(self.blocked)
     }
 
     /// Wakes the reserve without taking it off the list, which tells it to retire.
@@ -49,69 +42,57 @@ impl Spares {
 }
 
 impl Pool {
-    /// Records that `worker` is about to block.
-    pub(super) fn step_aside(&self, worker: &Worker, wait: &Wait) -> Result<Place> {
+    /// Records that `worker` is about to block, and returns whether a spare thread stands in.
+    pub(super) fn step_aside(&self, worker: &Worker, wait: &Wait) -> Result<bool> {
         let mut state = self.state.lock();
-        let place = if worker.role() == Role::Guest {
-            Place::Kept
-        } else if wait.mode == Mode::Fork && wait.device == self.id {
-            state.spares.vacant += 1;
-            Place::Vacant
-        } else {
-            match self.lend(&mut state) {
-                Ok(()) => Place::Lent,
-                Err(limit) if matches!(wait.mode, Mode::Value | Mode::Donate) => return Err(limit),
-                Err(_) => Place::Kept,
+        let mut replaced = false;
+        if worker.role() != Role::Guest {
+            let own_fork = wait.mode == Mode::Fork && wait.device == self.id;
+            replaced = state.spares.surplus() > 0;
+            if !replaced && !own_fork {
+                match self.call_spare(&mut state) {
+                    Err(limit) if wait.mode.can_fail() => return Err(limit),
+                    called => replaced = called.is_ok(),
+                }
             }
-        };
+            state.spares.blocked += 1;
+            self.publish_surplus(&state);
+        }
         state.ledger.add(wait, true);
         state.sleepers.awake -= 1;
         self.settle_and_share(&mut state);
-        Ok(place)
+        Ok(replaced)
     }
 
-    pub(super) fn step_back(&self, wait: &Wait, place: Place) {
+    pub(super) fn step_back(&self, worker: &Worker, wait: &Wait) {
         let mut state = self.state.lock();
         state.ledger.remove(wait, true);
         state.sleepers.awake += 1;
-        // Vacancies are all alike, so it does not matter which of them were filled.
-        let spares = &mut state.spares;
-        match place {
-            Place::Kept => {}
-            Place::Vacant if spares.vacant > 0 => spares.vacant -= 1,
-            Place::Vacant if spares.unfillable > 0 => spares.unfillable -= 1,
-            Place::Vacant | Place::Lent => spares.lent -= 1,
-        }
+        state.spares.blocked -= usize::from(worker.role() != Role::Guest);
+        state.spares.refused = false;
         self.publish_surplus(&state);
         self.wake_surplus(&mut state);
         self.settle(&mut state);
     }
 
     pub(super) fn fill_vacancy(&self, state: &mut State) {
-        state.spares.vacant -= 1;
-        if self.lend(state).is_err() {
-            state.spares.unfillable += 1;
-        }
+        state.spares.refused = self.call_spare(state).is_err();
     }
 
-    fn lend(&self, state: &mut State) -> Result<()> {
-        if state.spares.surplus() == 0 {
-            self.threads.check_spare_limit(state.spares.active)?;
-            if let Some(reserve) = state.spares.reserve.pop() {
-                reserve.set();
-            } else {
-                let pool = self.this.upgrade().expect("the pool is in use");
-                self.threads.start_spare(move |stack_floor| {
-                    pool.threads.join_retired();
-                    let lane = pool.take_lane(&mut pool.state.lock());
-                    Worker::new(pool, lane, Role::Spare).run_thread(stack_floor);
-                })?;
-            }
-            state.spares.active += 1;
-            state.sleepers.awake += 1;
+    fn call_spare(&self, state: &mut State) -> Result<()> {
+        self.threads.check_spare_limit(state.spares.active)?;
+        if let Some(reserve) = state.spares.reserve.pop() {
+            reserve.set();
+        } else {
+            let pool = self.this.upgrade().expect("the pool is in use");
+            self.threads.start_spare(move |stack_floor| {
+                let lane = pool.take_lane(&mut pool.state.lock());
+                Worker::new(pool.clone(), lane, Role::Spare).run_thread(stack_floor);
+                pool.threads.join_retired();
+            })?;
         }
-        state.spares.lent += 1;
-        self.publish_surplus(state);
+        state.spares.active += 1;
+        state.sleepers.awake += 1;
         Ok(())
     }
 

@@ -63,8 +63,8 @@ impl Threads {
         run_hook(self.config.on_stop.as_ref(), worker, scheduler);
     }
 
-    /// Frees the stacks of threads that have retired. Call it under no lock: it waits for their
-    /// thread-local destructors.
+    /// Frees the stacks of threads that have retired. It waits for their thread-local destructors,
+    /// which may use the device, so it is for a thread that is itself ending.
     pub(super) fn join_retired(&self) {
         let ended = |thread: &mut JoinHandle<()>| sync::has_ended(thread);
         let retired: Vec<_> = self.handles.lock().extract_if(.., ended).collect();

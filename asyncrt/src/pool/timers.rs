@@ -95,10 +95,10 @@ impl Timers {
 
     fn run_thread(&self) {
         self.threads.started(None, &*self.scheduler);
-        self.threads.join_retired();
         while let Some(errand) = self.await_due() {
             context::running_as(self.id, || finish(errand, Ok(()), &*self.scheduler));
         }
+        self.threads.join_retired();
     }
 
     /// Sleeps until a timer is due. Returns nothing when the thread should end.

@@ -9,7 +9,6 @@ use super::lane::Lane;
 use super::rng::Rng;
 use super::scheduler::Seat;
 use super::sleep::{FIRST_WATCH, Stay};
-use super::spares::Place;
 use super::{Mode, Pool, Scheduler, Signal, Wait, context};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::sync::{self, Arc, Relaxed, capacity, spin_for};
@@ -62,8 +61,6 @@ pub(crate) struct Worker {
     victims: RefCell<Vec<Victim>>,
     rng: Cell<Rng>,
     last_oldest: Cell<Option<Instant>>,
-    /// What became of our place for the current blocking call.
-    place: Cell<Place>,
 }
 
 impl Worker {
@@ -77,7 +74,6 @@ impl Worker {
             role,
             victims: RefCell::default(),
             last_oldest: Cell::new(None),
-            place: Cell::new(Place::Kept),
         }
     }
 
@@ -171,9 +167,16 @@ impl Worker {
                 }
             }
         });
+        let mut state = pool.state.lock();
         if self.role == Role::Spare {
-            pool.state.lock().return_lane(self);
+            state.return_lane(self);
         }
+        // A spare that retires left the count when it stood down.
+        if life.signal.is_over() {
+            state.sleepers.awake -= 1;
+            pool.settle(&mut state);
+        }
+        drop(state);
         pool.threads.stopping(index, &*pool);
     }
 
@@ -280,7 +283,10 @@ impl Worker {
             block::trim();
             self.lane.counters.sleeps.bump();
             // Two looks are enough to tell a task that is stuck from one that is passing through.
+            // We may be asleep inside a stolen fork, whose owner should then rest too.
+            self.lane.forks.set_blocked(stay == Stay::InTask);
             let as_watcher = self.pool.sleep(&self.lane, wait, stay, &mut watch);
+            self.lane.forks.set_blocked(false);
             rounds = if as_watcher { 2 } else { SEARCH_ROUNDS };
         };
         self.end_search();
@@ -347,8 +353,7 @@ impl Seat for Worker {
     }
 
     fn step_aside(&self, wait: &Wait) -> Result<()> {
-        self.place.set(self.pool.step_aside(self, wait)?);
-        if self.place.get() == Place::Lent {
+        if self.pool.step_aside(self, wait)? {
             self.lane.counters.spare_threads.bump();
         }
         self.lane.forks.set_blocked(true);
@@ -357,7 +362,7 @@ impl Seat for Worker {
 
     fn step_back(&self, wait: &Wait) {
         self.lane.forks.set_blocked(false);
-        self.pool.step_back(wait, self.place.get());
+        self.pool.step_back(self, wait);
     }
 
     fn worker_index(&self) -> Option<usize> {

@@ -353,3 +353,65 @@ fn forks_of_two_devices_nest_in_each_other() {
         assert_eq!(result, ((55, 1), 55));
     });
 }
+
+#[test]
+fn work_is_not_stranded_when_every_thread_waits_for_a_fork() {
+    watchdog(|| {
+        let device = pool(1);
+        let handle = device.handle();
+        let [(first, a), (second, b), (third, c)] = [(); 3].map(|()| promise::<u32>(handle));
+        let (started, resumed) = (Counter::new(), Counter::new());
+        let counters = (started.clone(), resumed.clone());
+        let sum = device.spawn(move || {
+            let part = |value| {
+                counters.0.bump();
+                let number = waited(value).unwrap();
+                counters.1.bump();
+                number
+            };
+            let (a, (b, c)) = handle.join(|| part(&a), || handle.join(|| part(&b), || part(&c)));
+            a + b + c
+        });
+        started.wait_for(3);
+        first.emplace(1);
+        second.emplace(2);
+        resumed.wait_for(2);
+        linger();
+        device.add_task(|| third.emplace(3));
+        resumed.wait_for(3);
+        assert_eq!(waited(&sum), Ok(6));
+    });
+}
+
+#[test]
+fn the_drop_cancels_a_stolen_half_that_donates_its_thread() {
+    watchdog(|| {
+        let device = pool(2);
+        let (handle, never, stolen) = (device.handle(), pending(&device), Gate::new());
+        let seen = stolen.clone();
+        let result = device.spawn(move || {
+            let donate = || {
+                stolen.open();
+                outcome(handle.donate_until(&never))
+            };
+            handle.join(|| stolen.wait(), donate).1
+        });
+        seen.wait();
+        drop(device);
+        assert_eq!(result.get(), &Err(asyncrt::ErrorKind::Cancelled));
+    });
+}
+
+#[test]
+fn threads_can_run_scopes_on_one_seeded_device_at_once() {
+    watchdog(|| {
+        let (device, ran) = (asyncrt_tests::seeded(1), Counter::new());
+        let three = || device.scope(|s| (0..3).for_each(|_| s.spawn(|| _ = ran.bump())));
+        thread::scope(|threads| {
+            for _ in 0..2 {
+                threads.spawn(|| (0..2000).for_each(|_| three()));
+            }
+        });
+        assert_eq!(ran.get(), 12_000);
+    });
+}

@@ -263,3 +263,18 @@ fn nothing_is_lost_when_tokio_shuts_down_first() {
         assert_eq!((runs.load(Relaxed), device.is_open()), (2001, false));
     });
 }
+
+#[test]
+fn a_task_that_the_host_runs_inside_another_has_run_on_return() {
+    watchdog(|| {
+        let (device, queued) = by_hand();
+        let inner = device.spawn(|| 1);
+        let task = queued.take().pop().unwrap();
+        let outer = device.spawn(move || {
+            task.run();
+            inner.is_ready()
+        });
+        queued.take().pop().unwrap().run();
+        assert_eq!(outer.try_get(), Some(&true));
+    });
+}

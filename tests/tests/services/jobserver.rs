@@ -212,3 +212,22 @@ fn a_lone_compiler_under_make_j4_gets_all_four() {
     });
     assert_eq!(log, "met");
 }
+
+#[test]
+fn a_pool_that_went_idle_while_waiting_for_a_token_still_takes_work() {
+    watchdog(|| {
+        let device = sharing(&Client::new(0).unwrap(), 2);
+        for _ in 0..20 {
+            let (handle, ran) = (device.handle(), Counter::new());
+            let counters = [ran.clone(), ran.clone(), ran.clone()];
+            device.add_task(move || {
+                for ran in counters {
+                    handle.add_task(move || _ = ran.bump());
+                }
+            });
+            // Not `wait`, which would wake a worker itself.
+            ran.wait_for(3);
+            thread::sleep(SOON);
+        }
+    });
+}

@@ -21,7 +21,9 @@ Sections (the default is `peers floor`):
   mimalloc        `peers` with mimalloc as the global allocator
   all             all of these, with the chart in docs/sweep.svg
 
-The profile has thin LTO. For Cargo's default, set CARGO_PROFILE_BENCH_LTO=false.";
+The profile has thin LTO. For Cargo's default, set CARGO_PROFILE_BENCH_LTO=false.
+At the root, Cargo turns on every feature of asyncrt that the tests use. For the default
+features alone, run `cargo bench -p asyncrt-benches`.";
 
 /// Measures asyncrt beside its peers, and prints Markdown.
 #[derive(Parser)]

@@ -98,6 +98,8 @@ fn enter(field: &mut Field, example: &str, arguments: &[OsString]) -> Result<(),
 fn build(example: &str) -> Result<PathBuf, String> {
     let status = Command::new(env!("CARGO"))
         .args(["build", "--quiet", "--release", "--example", example])
+        // Without this, the features that the `tests` package asks for would be on.
+        .args(["--package", "asyncrt"])
         .current_dir(process::workspace())
         .status()
         .map_err(|error| format!("cannot run cargo: {error}"))?;

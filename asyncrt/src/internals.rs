@@ -93,21 +93,21 @@ impl ForkStack {
     }
 }
 
-pub struct Forker(forks::Forker);
+pub struct Forker(forks::Ownership);
 
 impl Forker {
     pub fn new(stack: &ForkStack) -> Self {
-        Self(forks::Forker::new(DeviceId::NONE, stack.0.clone()))
+        Self(forks::Ownership::new(stack.0.clone()))
     }
 
     pub fn join<A, B: Send>(&self, a: impl FnOnce() -> A, b: impl FnOnce() -> B + Send) -> (A, B) {
         let if_full = |_, _| panic!("the model nests its joins too deeply");
-        self.0.join(|| (), a, b, if_full)
+        self.0.forker().join(|| (), a, b, if_full)
     }
 
     /// Also runs the fork, and returns whether there was one.
     pub fn steal(&self, victim: &ForkStack) -> bool {
-        let stolen = self.0.steal(&victim.0, 0);
+        let stolen = self.0.forker().steal(&victim.0, 0);
         stolen.map(forks::Stolen::run).is_some()
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Scope;
 use crate::device::DeviceRef;
-use crate::pool::{closed, context, forks};
+use crate::pool::{Worker, closed, context, forks};
 use crate::probe::probe;
 
 /// How long an outside caller leaves its work to the workers before it starts on that itself.
@@ -40,11 +40,13 @@ impl DeviceRef {
         probe!(if crate::probe::is_on(self) {
             return self.join_observed(a, b);
         });
-        context::with_worker(
+        context::with_forker(
             self.id(),
             #[inline(always)]
-            |worker| match worker {
-                Some(worker) => worker.join(a, b, |a, b| self.join_slowly(a, b)),
+            |forker| match forker {
+                Some(forker) => {
+                    forker.join(Worker::announce_fork, a, b, |a, b| self.join_slowly(a, b))
+                }
                 None => self.join_slowly(a, b),
             },
         )
@@ -58,8 +60,10 @@ impl DeviceRef {
         b: impl FnOnce() -> B + Send,
     ) -> (A, B) {
         self.inside(|| {
-            context::with_worker(self.id(), |worker| match worker {
-                Some(worker) => worker.join(a, b, |a, b| self.join_in_scope(a, b)),
+            context::with_forker(self.id(), |forker| match forker {
+                Some(forker) => {
+                    forker.join(Worker::announce_fork, a, b, |a, b| self.join_in_scope(a, b))
+                }
                 None => self.join_in_scope(a, b),
             })
         })
@@ -76,11 +80,11 @@ impl DeviceRef {
     ) -> (A, B) {
         let _call = crate::probe::enter_fork(self);
         self.inside(|| {
-            context::with_worker(self.id(), |worker| match worker {
-                Some(worker) => {
+            context::with_forker(self.id(), |forker| match forker {
+                Some(forker) => {
                     let join = crate::probe::Join::new(self);
                     let (a, b) = (|| join.first(a), || join.second(b));
-                    worker.join(a, b, |a, b| self.join_in_scope(a, b))
+                    forker.join(Worker::announce_fork, a, b, |a, b| self.join_in_scope(a, b))
                 }
                 None => self.join_in_scope(a, b),
             })

@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::{iter, ptr};
 
+use super::forks::Forker;
 use super::scheduler::Seat;
 use super::{DeviceId, Worker};
 use crate::sync::local;
@@ -28,6 +29,8 @@ struct Context {
     /// Its seat, if that is a pool's worker; and then its device, otherwise `NONE`.
     worker: Cell<*const Worker>,
     worker_device: Cell<DeviceId>,
+    /// That worker's fork stack, which saves each `join` a load that all the rest depends on.
+    forker: Cell<*const Forker>,
     /// The device whose work is running. It differs from the frame's for work that has no seat.
     running: Cell<DeviceId>,
 }
@@ -37,6 +40,7 @@ local! {
         frame: Cell::new(ptr::null()),
         worker: Cell::new(ptr::null()),
         worker_device: Cell::new(DeviceId::NONE),
+        forker: Cell::new(ptr::null()),
         running: Cell::new(DeviceId::NONE),
     };
 }
@@ -75,6 +79,8 @@ pub(super) fn enter<R>(
         CONTEXT.with(|context| {
             let _frame = Restore::set(&context.frame, ptr::from_ref(&frame).cast());
             let _worker = Restore::set(&context.worker, worker.map_or(ptr::null(), ptr::from_ref));
+            let forker = worker.map_or(ptr::null(), |worker| ptr::from_ref(worker.forker()));
+            let _forker = Restore::set(&context.forker, forker);
             let worker_device = worker.map_or(DeviceId::NONE, |_| device);
             let _worker_device = Restore::set(&context.worker_device, worker_device);
             running_as(device, f)
@@ -125,6 +131,17 @@ pub(crate) fn with_worker<R>(device: DeviceId, f: impl FnOnce(Option<&Worker>) -
     });
     // SAFETY: as in `with_frame`.
     f(unsafe { worker.as_ref() })
+}
+
+/// As [`with_worker`], for the worker's fork stack.
+#[inline(always)]
+pub(crate) fn with_forker<R>(device: DeviceId, f: impl FnOnce(Option<&Forker>) -> R) -> R {
+    let ours =
+        |context: &Context| (context.worker_device.get() == device).then(|| context.forker.get());
+    // SAFETY: as in `with_frame`.
+    f(CONTEXT
+        .with(ours)
+        .and_then(|forker| unsafe { forker.as_ref() }))
 }
 
 /// Roughly the current stack pointer. Stacks grow downwards on every supported platform.

@@ -20,11 +20,13 @@
 //! owner sees that it has become public and swaps, or the thief sees that it is gone. The thief
 //! needs nothing from the owner. `public` changes only under the lock that thieves hold to steal.
 
+use std::cell::Cell;
+use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Weak;
 use std::{ptr, thread};
 
-use super::DeviceId;
 use super::theft::Theft;
 use crate::diagnostic::discard_panic;
 use crate::sync::{
@@ -63,6 +65,16 @@ struct Fork<F, R> {
 
 impl<F: FnOnce() -> R + Send, R: Send> Fork<F, R> {
     /// # Safety
+    /// The caller is the owner, and the fork's thief has finished.
+    unsafe fn stolen_result(fork: *mut Self) -> thread::Result<R> {
+        // SAFETY: the thief has written the result and let go.
+        unsafe {
+            (*fork).header.witness.write();
+            (*fork).result.assume_init_read()
+        }
+    }
+
+    /// # Safety
     /// The caller has won the fork, which is of this type.
     unsafe fn run_stolen(fork: *mut ForkHeader) {
         let fork = fork.cast::<Self>();
@@ -88,13 +100,15 @@ pub(crate) struct ForkStack {
     /// Whether the owner is blocked, so that it will offer nothing new.
     /// ORDERING: Relaxed, as it only decides how another thread sleeps.
     blocked: AtomicBool,
-    /// Whether a [`Forker`] exists.
+    /// Whether an [`Ownership`] exists.
     owned: AtomicBool,
+    this: Weak<Self>,
 }
 
 impl ForkStack {
     pub(crate) fn new() -> Arc<Self> {
-        Arc::new(Self {
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
             top: AtomicUsize::new(0),
             public: AtomicUsize::new(window_from(0)),
             slots: std::array::from_fn(|_| AtomicPtr::new(ptr::null_mut())),
@@ -164,34 +178,40 @@ impl Stolen {
     }
 }
 
-/// The side of a fork stack that its one thread uses.
-pub(crate) struct Forker {
-    device: DeviceId,
-    stack: Arc<ForkStack>,
-    not_sync: std::marker::PhantomData<std::cell::Cell<()>>,
-}
+/// The right to be a fork stack's one owner.
+pub(crate) struct Ownership(Arc<ForkStack>, PhantomData<Forker>);
 
-impl Drop for Forker {
-    fn drop(&mut self) {
-        // ORDERING: Release hands the empty stack to the next owner's Acquire in `new`.
-        self.stack.owned.store(false, Release);
-    }
-}
-
-impl Forker {
-    pub(crate) fn new(device: DeviceId, stack: Arc<ForkStack>) -> Self {
+impl Ownership {
+    pub(crate) fn new(stack: Arc<ForkStack>) -> Self {
         // ORDERING: Acquire meets the Release in `drop`.
         assert!(
             !stack.owned.swap(true, Acquire),
             "a fork stack has one owner at a time"
         );
-        Self {
-            device,
-            stack,
-            not_sync: std::marker::PhantomData,
-        }
+        Self(stack, PhantomData)
     }
 
+    pub(crate) fn forker(&self) -> &Forker {
+        // SAFETY: the two types have one layout. We are the only owner, and are not `Sync`.
+        unsafe { &*ptr::from_ref::<ForkStack>(&self.0).cast() }
+    }
+}
+
+impl Drop for Ownership {
+    fn drop(&mut self) {
+        // ORDERING: Release hands the empty stack to the next owner's Acquire in `new`.
+        self.0.owned.store(false, Release);
+    }
+}
+
+/// A fork stack as its owner's thread sees it. No other thread can have a reference to one.
+#[repr(transparent)]
+pub(crate) struct Forker {
+    stack: ForkStack,
+    not_sync: PhantomData<Cell<()>>,
+}
+
+impl Forker {
     #[inline(always)]
     fn depth(&self) -> usize {
         // ORDERING: Relaxed, as only we write it.
@@ -209,7 +229,7 @@ impl Forker {
         b: F,
         if_full: impl FnOnce(E, F) -> (A, B),
     ) -> (A, B) {
-        let (stack, depth) = (&*self.stack, self.depth());
+        let (stack, depth) = (&self.stack, self.depth());
         if depth >= DEPTH {
             return if_full(a, b);
         }
@@ -233,30 +253,50 @@ impl Forker {
             a()
         }));
 
-        stack.top.store(depth, Release);
+        // SAFETY: the fork is the top of our stack again. Its work is still there if no thief can
+        // have it, and otherwise the thief has finished.
+        unsafe {
+            match a {
+                Ok(a) if self.retract(depth) || self.take_back(depth) => {
+                    (a, ManuallyDrop::take(&mut (*fork).work)())
+                }
+                Ok(a) => both(Ok(a), Fork::stolen_result(fork)),
+                Err(panic) => both(Err(panic), self.finish_after_panic(fork, depth)),
+            }
+        }
+    }
+
+    /// Ends the offer at `depth`. Returns true if the fork was private, and so is ours to run.
+    #[inline(always)]
+    fn retract(&self, depth: usize) -> bool {
+        self.stack.top.store(depth, Release);
         // ORDERING: pairs with the heavy fence in `oldest_public`.
         lopsided::light();
-        if depth >= stack.public.load(Relaxed) || self.take_back(depth) {
-            // SAFETY: no thief has the fork or can get it, so its work is still there and is ours.
-            let b = unsafe { ManuallyDrop::take(&mut (*fork).work) };
-            match a {
-                Ok(a) => (a, b()),
-                Err(panic) => both(Err(panic), catch_unwind(AssertUnwindSafe(b))),
+        depth >= self.stack.public.load(Relaxed)
+    }
+
+    /// # Safety
+    /// `fork` is on offer at `depth`, the top of our stack.
+    #[cold]
+    unsafe fn finish_after_panic<F: FnOnce() -> B + Send, B: Send>(
+        &self,
+        fork: *mut Fork<F, B>,
+        depth: usize,
+    ) -> thread::Result<B> {
+        // SAFETY: the work is still there if no thief can have it, and otherwise the result is.
+        unsafe {
+            if self.retract(depth) || self.take_back(depth) {
+                catch_unwind(AssertUnwindSafe(ManuallyDrop::take(&mut (*fork).work)))
+            } else {
+                Fork::stolen_result(fork)
             }
-        } else {
-            // SAFETY: the thief has written the result and let go.
-            let b = unsafe {
-                (*fork).header.witness.write();
-                (*fork).result.assume_init_read()
-            };
-            both(a, b)
         }
     }
 
     /// Takes the oldest fork that `victim` offers from `depth` up.
     pub(crate) fn steal(&self, victim: &ForkStack, depth: usize) -> Option<Stolen> {
         victim.oldest(depth)?;
-        let theft = Theft::new(self.stack.clone(), self.depth());
+        let theft = Theft::new(self.stack.this.upgrade()?, self.depth());
         let _stealing = victim.stealing.lock();
         let (depth, fork) = victim.oldest_public(depth)?;
         let for_owner = Arc::into_raw(theft.clone());
@@ -285,7 +325,7 @@ impl Forker {
             slots,
             stealing,
             ..
-        } = &*self.stack;
+        } = &self.stack;
         // ORDERING: Acquire meets the Release exchange in `steal`, so we may read the theft.
         let left = slots[depth].swap(ptr::null_mut(), Acquire);
         if left.addr() & 1 == 0 {
@@ -302,7 +342,7 @@ impl Forker {
         // ORDERING: Relaxed, as it leads to no data.
         slots[depth].store(STOLEN, Relaxed);
         set_depth(depth + 1);
-        if catch_unwind(AssertUnwindSafe(|| theft.help(self, self.device))).is_err() {
+        if catch_unwind(AssertUnwindSafe(|| theft.help(self))).is_err() {
             std::process::abort();
         }
         set_depth(depth);

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::forks::{ForkStack, Forker};
-use super::{DeviceId, Mode, Signal, Wait, block};
+use super::{Mode, Signal, Wait, block, context};
 use crate::probe::probe;
 use crate::sync::{Arc, Mutex, spin_for};
 
@@ -37,7 +37,7 @@ impl Theft {
     }
 
     /// Returns once the thief has finished, running the stolen fork's own forks meanwhile.
-    pub(super) fn help(&self, owner: &Forker, device: DeviceId) {
+    pub(super) fn help(&self, owner: &Forker) {
         probe!(let _pause = crate::probe::pause());
         let mut nap = SPIN;
         while !self.done.is_set() {
@@ -56,7 +56,7 @@ impl Theft {
                 continue;
             } else if self.thief.is_blocked() {
                 // The thief may stay blocked for long, and the device must know that we are too.
-                let wait = Wait::new(device, self.done.clone(), Mode::Fork);
+                let wait = Wait::new(context::worker_device(), self.done.clone(), Mode::Fork);
                 block(&wait, || None).expect("a wait for forks cannot fail");
             } else {
                 self.done.park(Some(Instant::now() + nap));

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use super::deque::{self, Deque, distance};
-use super::forks::{Forker, Stolen};
+use super::forks::{Forker, Ownership, Stolen};
 use super::lane::Lane;
 use super::rng::Rng;
 use super::scheduler::Seat;
@@ -55,7 +55,7 @@ enum Work {
 pub(crate) struct Worker {
     pool: Arc<Pool>,
     deque: Deque,
-    forker: Forker,
+    forks: Ownership,
     lane: Arc<Lane>,
     role: Role,
     victims: RefCell<Vec<Victim>>,
@@ -66,7 +66,7 @@ pub(crate) struct Worker {
 impl Worker {
     pub(super) fn new(pool: Arc<Pool>, (lane, deque): (Arc<Lane>, Deque), role: Role) -> Self {
         Self {
-            forker: Forker::new(pool.id, lane.forks.clone()),
+            forks: Ownership::new(lane.forks.clone()),
             rng: Cell::new(Rng(lane.index as u64)),
             pool,
             deque,
@@ -101,27 +101,19 @@ impl Worker {
         }
     }
 
-    /// Runs both halves of a `join`, or gives them to `if_full` if the fork stack has no room.
-    #[inline(always)]
-    pub(crate) fn join<A, B, FA, FB>(
-        &self,
-        a: FA,
-        b: FB,
-        if_full: impl FnOnce(FA, FB) -> (A, B),
-    ) -> (A, B)
-    where
-        FA: FnOnce() -> A,
-        FB: FnOnce() -> B + Send,
-        B: Send,
-    {
-        self.forker.join(|| self.announce_fork(), a, b, if_full)
+    pub(super) fn forker(&self) -> &Forker {
+        self.forks.forker()
     }
 
+    /// Wakes a thread, if one is wanted, for a fork that this thread's worker has just offered.
     #[cold]
-    fn announce_fork(&self) {
-        if self.pool.hint.wants_work() {
-            self.pool.wake_one();
-        }
+    #[inline(never)]
+    pub(crate) fn announce_fork() {
+        context::with_worker(context::worker_device(), |worker| {
+            if let Some(worker) = worker.filter(|worker| worker.pool.hint.wants_work()) {
+                worker.pool.wake_one();
+            }
+        });
     }
 
     /// Discards the newest queued tasks for as long as they are spent.
@@ -329,7 +321,7 @@ impl Worker {
     }
 
     fn steal_from(&self, victim: &mut Victim) -> Option<Work> {
-        if let Some(fork) = self.forker.steal(&victim.lane.forks, 0) {
+        if let Some(fork) = self.forker().steal(&victim.lane.forks, 0) {
             return Some(Work::Fork(fork));
         }
         let (head, tail) = victim.lane.tasks.ends();

@@ -90,7 +90,6 @@ struct Arena {
     partial: [Vec<*mut Page>; CLASSES],
     /// The chunks that have an unused page.
     roomy: Vec<*mut Chunk>,
-    chunk_count: usize,
 }
 
 // SAFETY: the pointers lead to headers that only the holder of the arena's lock touches.
@@ -105,7 +104,6 @@ static ARENA: [CachePadded<Mutex<Arena>>; ARENAS] = [const {
     CachePadded::new(Mutex::new(Arena {
         partial: [const { Vec::new() }; CLASSES],
         roomy: Vec::new(),
-        chunk_count: 0,
     }))
 }; ARENAS];
 static SPARES: Mutex<Vec<SpareChunk>> = Mutex::new(Vec::new());
@@ -210,15 +208,13 @@ impl Arena {
 
     fn add_chunk(&mut self, index: usize) -> *mut Chunk {
         let spare = SPARES.lock().pop();
-        // Only a thread that has filled one chunk gets huge pages, so small programs stay small.
-        let chunk = spare.map_or_else(|| new_chunk(self.chunk_count > 0), |spare| spare.0);
+        let chunk = spare.map_or_else(new_chunk, |spare| spare.0);
         // SAFETY: the chunk is allocated, and nothing else points into it.
         unsafe {
             (&raw mut (*chunk).arena).write(index);
             (&raw mut (*chunk).position).write(self.roomy.len());
             (&raw mut (*chunk).unused).write(u128::MAX);
         }
-        self.chunk_count += 1;
         self.roomy.push(chunk);
         chunk
     }
@@ -265,7 +261,6 @@ impl Arena {
             if let Some(&moved) = self.roomy.get(position) {
                 (*moved).position = position;
             }
-            self.chunk_count -= 1;
             let mut spares = SPARES.lock();
             if spares.len() < SPARE_CHUNKS {
                 spares.push(SpareChunk(chunk));
@@ -277,19 +272,11 @@ impl Arena {
     }
 }
 
-fn new_chunk(huge: bool) -> *mut Chunk {
+fn new_chunk() -> *mut Chunk {
     // SAFETY: the size is not zero.
     let chunk = unsafe { alloc::alloc(CHUNK_LAYOUT) };
     if chunk.is_null() {
         alloc::handle_alloc_error(CHUNK_LAYOUT);
-    }
-    if huge {
-        // One page fault in place of 512. It is only advice, so a refusal does not matter.
-        #[cfg(all(target_os = "linux", not(miri)))]
-        // SAFETY: the range is ours, and this advice leaves its contents alone.
-        unsafe {
-            libc::madvise(chunk.cast(), CHUNK, libc::MADV_HUGEPAGE);
-        }
     }
     chunk.cast()
 }

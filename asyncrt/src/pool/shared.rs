@@ -13,7 +13,7 @@ use super::threads::Threads;
 use super::worker::Role;
 use super::{DeviceId, Mode, Scheduler, Signal, ThreadConfig, Wait, Worker, WorkerStats, context};
 use crate::diagnostic::Diagnostic;
-use crate::sync::{Arc, AtomicUsize, CachePadded, Mutex, Relaxed};
+use crate::sync::{self, Arc, AtomicUsize, CachePadded, Mutex, Relaxed};
 use crate::task::Task;
 
 /// A pool with no workers is a single-threaded device: its tasks run on *guests*, the threads that
@@ -37,6 +37,8 @@ pub(super) struct State {
     pub(super) lanes: Vec<Arc<Lane>>,
     /// The lanes that no thread has, last to be taken first.
     free_lanes: Vec<(Arc<Lane>, Deque)>,
+    /// How many threads can really run at once.
+    pub(super) cpus: usize,
     pub(super) sleepers: Sleepers,
     pub(super) spares: Spares,
     pub(super) tokens: Option<Tokens>,
@@ -69,6 +71,7 @@ impl Pool {
             state: CachePadded::new(Mutex::new(State {
                 lanes,
                 free_lanes,
+                cpus: sync::cpu_count(),
                 sleepers: Sleepers::default(),
                 spares: Spares::default(),
                 tokens: None,

@@ -30,8 +30,9 @@ pub(super) struct Hint(AtomicUsize);
 const ASLEEP: usize = 1;
 /// No sleeper is the watcher.
 const UNWATCHED: usize = 2;
-/// A jobserver token has been asked for, and nobody can be woken until it comes.
-const TOKEN_AWAITED: usize = 4;
+/// One more thread could not run: every CPU has one, or a jobserver token is awaited. A push wakes
+/// nobody then. Some thread is awake, so the watcher or a searcher is on duty.
+const CROWDED: usize = 4;
 /// One searching thread. The flags above change only under the lock; this count changes freely.
 const SEARCHER: usize = 8;
 
@@ -53,10 +54,12 @@ impl Hint {
     /// Brings the flags up to date, and returns whether any thread is searching.
     fn publish(&self, state: &State) -> bool {
         let starved = |tokens: &Tokens| tokens.awaited && state.sleepers.awake > tokens.held.len();
+        let crowded =
+            state.sleepers.awake >= state.cpus || state.tokens.as_ref().is_some_and(starved);
         let wakeable = !state.sleepers.asleep.is_empty() || state.spares.has_vacancy();
         let flags = usize::from(wakeable) * ASLEEP
             + usize::from(state.sleepers.watcher.is_none()) * UNWATCHED
-            + usize::from(state.tokens.as_ref().is_some_and(starved)) * TOKEN_AWAITED;
+            + usize::from(crowded) * CROWDED;
         let changed = (self.0.load(Relaxed) % SEARCHER) ^ flags;
         self.0.fetch_xor(changed, Relaxed) >= SEARCHER
     }

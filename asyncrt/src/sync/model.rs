@@ -103,6 +103,11 @@ pub(crate) fn spin_for(_limit: Duration, _done: impl FnMut() -> bool) -> bool {
     false
 }
 
+/// So that what a model explores does not depend on the machine.
+pub(crate) fn cpu_count() -> usize {
+    usize::MAX
+}
+
 pub(crate) fn yield_now() {}
 
 pub(crate) fn spawn_thread(

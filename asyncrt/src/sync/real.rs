@@ -96,6 +96,11 @@ pub(crate) fn spin_for(limit: Duration, mut done: impl FnMut() -> bool) -> bool 
     }
 }
 
+/// The number of CPUs that this process may use, if that can be known.
+pub(crate) fn cpu_count() -> usize {
+    std::thread::available_parallelism().map_or(usize::MAX, std::num::NonZero::get)
+}
+
 pub(crate) fn yield_now() {
     std::thread::yield_now();
 }

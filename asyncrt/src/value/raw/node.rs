@@ -148,7 +148,30 @@ impl<B, R: Payload, X> Shape<B, R, X> {
 /// The caller is the task of `cell`, a node for `R`, whose body is free once `compute` has ended.
 #[inline(always)]
 pub(super) unsafe fn finish<R>(cell: Cell, compute: impl FnOnce() -> Result<R>) -> Option<Task> {
+    // SAFETY: the task has a reference.
+    unsafe { prefetch_waiter(cell) };
     let result = catch(compute).and_then(|result| result);
     // SAFETY: the caller's promise.
     unsafe { Claim::of_producer(cell).complete(result) }
+}
+
+/// Starts fetching the newest waiter, which in a large graph has left the cache since it was made,
+/// so that it arrives while the task computes.
+///
+/// # Safety
+/// The caller has a reference to `cell`.
+#[inline(always)]
+#[cfg_attr(any(loom, not(target_arch = "x86_64")), expect(unused_variables))]
+unsafe fn prefetch_waiter(cell: Cell) {
+    #[cfg(all(target_arch = "x86_64", not(loom)))]
+    // SAFETY: rule 1. A prefetch reads nothing, so any address will do.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        let link = cell.header().state.load().pointer::<i8>();
+        if !link.is_null() {
+            // A join's countdown lies a little before its edges.
+            _mm_prefetch::<_MM_HINT_T0>(link.wrapping_sub(48));
+            _mm_prefetch::<_MM_HINT_T0>(link);
+        }
+    }
 }

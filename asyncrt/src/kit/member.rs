@@ -14,7 +14,7 @@ use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::flow::{Roster, Ticket};
 use crate::pool::closed;
-use crate::sync::{AcqRel, Acquire, Arc, AtomicBool, AtomicUsize, Mutex, Relaxed, Release};
+use crate::sync::{Acquire, Arc, AtomicBool, AtomicUsize, Mutex, Relaxed, Release};
 use crate::value::raw::CountDown;
 use crate::value::{AsyncValueRef, Promise};
 
@@ -121,8 +121,8 @@ impl Members {
 
 impl CountDown for Members {
     fn count_down(&self) {
-        // ORDERING: Release, to `is_drained`. Acquire gathers the other members for the promises.
-        if self.unready.fetch_sub(1, AcqRel) == 1 {
+        // ORDERING: Release, to `is_drained`, whose Acquire below gathers the other members too.
+        if self.unready.fetch_sub(1, Release) == 1 {
             let mut lists = self.lists.lock();
             // A member may have joined meanwhile, and a newer promise must wait for it.
             if self.is_drained() {

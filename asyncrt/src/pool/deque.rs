@@ -24,8 +24,8 @@ use std::cell::Cell;
 use std::ptr::{self, NonNull};
 
 use crate::sync::{
-    AcqRel, Acquire, Arc, AtomicPtr, AtomicUsize, CachePadded, Mutex, Relaxed, Release, SeqCst,
-    capacity, fence,
+    Acquire, Arc, AtomicPtr, AtomicUsize, CachePadded, Mutex, Relaxed, Release, SeqCst, capacity,
+    fence,
 };
 use crate::task::{Task, TaskHeader};
 
@@ -273,7 +273,7 @@ impl Deque {
         let mut head = self.shared.thieves.head.load(Relaxed);
         while head != tail {
             let next = head.wrapping_add(1);
-            // ORDERING: Release meets the Acquire load in `steal`: a thief that sees this head sees
+            // ORDERING: Release meets the fence in `steal`: a thief that sees this head sees
             // no tail older than the present one, which is what lets us reset `peak`.
             match self
                 .shared
@@ -323,9 +323,10 @@ impl Stealer {
         let mut taken = [ptr::null_mut(); BATCH];
         // ORDERING: Relaxed, as the fence orders it.
         self.thieves.reading.fetch_add(1, Relaxed);
-        // ORDERING: Acquire meets the Release exchange in `pop_oldest`.
-        let head = self.thieves.head.load(Acquire);
-        // ORDERING: pairs with the fences in `pop` and `free_retired`.
+        // ORDERING: Relaxed, as the fence makes it an acquire.
+        let head = self.thieves.head.load(Relaxed);
+        // ORDERING: pairs with the fences in `pop` and `free_retired`, and with the Release exchange
+        // in `pop_oldest`.
         fence(SeqCst);
         // ORDERING: Acquire meets the Release in `set_tail`.
         let len = distance(head, self.owner.tail.load(Acquire));
@@ -342,12 +343,11 @@ impl Stealer {
         if count == 0 {
             return None;
         }
-        // ORDERING: Release puts our reads before the slots' reuse (see `make_room`). Acquire keeps
-        // the chain of takers in order, for a thief that later loads the head we store.
+        // ORDERING: Release puts our reads before the slots' reuse (see `make_room`).
         let exchange =
             self.thieves
                 .head
-                .compare_exchange(head, head.wrapping_add(count), AcqRel, Relaxed);
+                .compare_exchange(head, head.wrapping_add(count), Release, Relaxed);
         exchange.ok()?;
         // SAFETY: `head` had not moved, so the slots held these entries, and we won them.
         let mut tasks = taken[..count].iter().map(|&entry| unsafe { adopt(entry) });

@@ -30,8 +30,8 @@ use std::{ptr, thread};
 use super::theft::Theft;
 use crate::diagnostic::discard_panic;
 use crate::sync::{
-    AcqRel, Acquire, Arc, AtomicBool, AtomicPtr, AtomicUsize, Mutex, Relaxed, Release, Witness,
-    capacity, lopsided,
+    Acquire, Arc, AtomicBool, AtomicPtr, AtomicUsize, Mutex, Relaxed, Release, Witness, capacity,
+    lopsided,
 };
 
 /// How deeply `join`s nest on one thread before they take a slower way.
@@ -304,8 +304,8 @@ impl Forker {
             .cast_mut()
             .cast::<ForkHeader>()
             .map_addr(|address| address | 1);
-        // ORDERING: Acquire meets the Release store in `join`. Release hands over the theft.
-        match victim.slots[depth].compare_exchange(fork, marked, AcqRel, Relaxed) {
+        // ORDERING: Acquire meets the Release store in `join`. The lock hands over the theft.
+        match victim.slots[depth].compare_exchange(fork, marked, Acquire, Relaxed) {
             Ok(fork) => Some(Stolen { fork, theft }),
             Err(_) => {
                 // SAFETY: it came from `into_raw` above, and was not handed over.
@@ -326,8 +326,8 @@ impl Forker {
             stealing,
             ..
         } = &self.stack;
-        // ORDERING: Acquire meets the Release exchange in `steal`, so we may read the theft.
-        let left = slots[depth].swap(ptr::null_mut(), Acquire);
+        // ORDERING: Relaxed, as we read a theft only after taking the lock that its thief held.
+        let left = slots[depth].swap(ptr::null_mut(), Relaxed);
         if left.addr() & 1 == 0 {
             return true;
         }

@@ -6,7 +6,7 @@ use super::ledger::Ledger;
 use super::scheduler::Seat;
 use super::{DeviceId, Scheduler, Signal, Wait, WorkerStats, closed, context};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::sync::{AcqRel, Acquire, Arc, AtomicUsize, Mutex, Relaxed};
+use crate::sync::{Acquire, Arc, AtomicUsize, Mutex, Relaxed, Release};
 use crate::task::{self, catch};
 
 /// A thread pool of the application's, on which a device runs its tasks.
@@ -114,8 +114,8 @@ impl Account {
     }
 
     fn deactivate(&self) {
-        // ORDERING: Release hands the task's effects to `change`; Acquire gathers the others'.
-        if self.active.fetch_sub(1, AcqRel) == 1 {
+        // ORDERING: Release hands the task's effects to the Acquire in `change`.
+        if self.active.fetch_sub(1, Release) == 1 {
             self.change(|_| ());
         }
     }

@@ -4,7 +4,7 @@ use std::task::Wake;
 use std::time::Instant;
 
 use crate::diagnostic::Diagnostic;
-use crate::sync::{AcqRel, Acquire, Arc, AtomicUsize, Condvar, Mutex, Release};
+use crate::sync::{Acquire, Arc, AtomicUsize, Condvar, Mutex, Relaxed, Release};
 
 /// Counts down to zero and wakes one thread. Whoever signals holds an `Arc` of it, so the woken
 /// thread may free everything else at once.
@@ -49,9 +49,9 @@ impl Signal {
     }
 
     pub(crate) fn count_down(&self) {
-        // ORDERING: Release hands what the event stands for to `is_over`. Acquire gathers the
-        // other events, for a sleeper that is ordered only after our `unpark`.
-        if self.missing.fetch_sub(1, AcqRel) == 1 {
+        // ORDERING: Release hands what the event stands for to `is_over`. Later events continue
+        // the release sequence.
+        if self.missing.fetch_sub(1, Release) == 1 {
             self.unpark();
         }
     }
@@ -86,9 +86,9 @@ impl Signal {
     /// Sleeps until `unpark` or `deadline`, or for no reason. Only one thread may call it.
     pub(crate) fn park(&self, deadline: Option<Instant>) {
         let guard = self.verdict.lock();
-        // ORDERING: both Acquires meet the Release in `unpark`, so after a notification we see
-        // whatever was done before it.
-        if self.parker.swap(PARKED, Acquire) == AWAKE {
+        // ORDERING: the Acquire meets the Release in `unpark`, whichever swap took the notification,
+        // so we see whatever was done before it.
+        if self.parker.swap(PARKED, Relaxed) == AWAKE {
             drop(self.bell.wait(guard, deadline));
         }
         self.parker.swap(AWAKE, Acquire);

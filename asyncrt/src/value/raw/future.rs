@@ -26,7 +26,7 @@ use super::{AsyncValueRef, Payload};
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::pool::{Urgency, context};
-use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release};
 use crate::task::{Task, TaskHeader, catch};
 
 const QUEUED: usize = 1;
@@ -37,9 +37,9 @@ const WAKER: usize = 8;
 #[repr(C)]
 struct Prefix {
     task: TaskHeader,
-    /// ORDERING: every change but a waker's clone is AcqRel. That hands the future from one poll to
-    /// the next, what a waker announces to the poll that it causes, and every use of the block to
-    /// the thread that frees it.
+    /// ORDERING: a poll starts with Acquire and suspends with Release, and a wake and the value's
+    /// end are AcqRel. That hands the future from one poll to the next, what a waker announces to
+    /// the poll that it causes, and every use of the block to the thread that frees it.
     word: AtomicUsize,
 }
 
@@ -143,7 +143,7 @@ where
                 // ORDERING: Relaxed. With no waker, nobody else can reach the word.
                 word.store(RUNNING | VALUE, Relaxed);
             } else {
-                word.fetch_xor(QUEUED | RUNNING, AcqRel);
+                word.fetch_xor(QUEUED | RUNNING, Acquire);
             }
             cell.header().witness.write();
             let future = cell.body::<F>();
@@ -155,7 +155,7 @@ where
                 Err(panic) => Err(panic),
                 Ok(Poll::Pending) => {
                     let suspend = |word| (word != RUNNING | VALUE).then_some(word & !RUNNING);
-                    match word.fetch_update(AcqRel, Acquire, suspend) {
+                    match word.fetch_update(Release, Relaxed, suspend) {
                         Ok(before) if before & QUEUED == 0 => return None,
                         Ok(_) => {
                             // It yielded, most likely, so other work goes first.

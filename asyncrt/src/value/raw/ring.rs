@@ -8,7 +8,7 @@
 
 use std::ptr;
 
-use crate::sync::{AcqRel, Acquire, Arc, AtomicPtr, Relaxed};
+use crate::sync::{Acquire, Arc, AtomicPtr, Relaxed, Release};
 
 /// An element, or the name of a set. It points to the set that it belongs to, if any.
 #[derive(Default)]
@@ -27,7 +27,7 @@ impl Member {
         // ORDERING: Release hands the parent to `Member::parent`, which the loser calls next.
         let won = self
             .0
-            .compare_exchange(ptr::null_mut(), parent, AcqRel, Acquire)
+            .compare_exchange(ptr::null_mut(), parent, Release, Relaxed)
             .is_ok();
         if !won {
             // SAFETY: it came from `into_raw` above, and was not stored.

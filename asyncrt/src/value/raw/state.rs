@@ -18,7 +18,7 @@
 use std::ptr::{self, NonNull};
 
 use super::link::Link;
-use crate::sync::{Acquire, AtomicUsize, Backoff, Release};
+use crate::sync::{Acquire, AtomicUsize, Backoff, Relaxed, Release};
 
 const EMPTY: usize = 0;
 const BUSY: usize = 1;
@@ -112,12 +112,13 @@ impl StateWord {
         }
     }
 
-    /// Takes `BUSY` if the word is still `pending`.
+    /// Takes `BUSY` if the word is still `pending`, which the caller has from `load`.
     #[inline(always)]
     pub(super) fn try_lock(&self, pending: Word) -> bool {
-        // ORDERING: Acquire, as in `load`. A failure tells us nothing that we use.
+        // ORDERING: Relaxed. No pending word ever comes back, so `load` has acquired all that goes
+        // with this one.
         self.0
-            .compare_exchange(pending.0, BUSY, Acquire, crate::sync::Relaxed)
+            .compare_exchange(pending.0, BUSY, Relaxed, Relaxed)
             .is_ok()
     }
 
@@ -138,17 +139,17 @@ impl StateWord {
     /// Changes one pending word for another.
     #[inline(always)]
     pub(super) fn replace(&self, old: Word, new: Word) -> bool {
-        // ORDERING: Release hands the new link to the Acquire in `try_lock` and `load`. Later
+        // ORDERING: Release hands the new link to the Acquire in `load`. Later
         // exchanges continue the release sequence.
         self.0
-            .compare_exchange(old.0, new.0, Release, crate::sync::Relaxed)
+            .compare_exchange(old.0, new.0, Release, Relaxed)
             .is_ok()
     }
 
     /// Ends `BUSY`, or a sole owner's completion. The block may be freed as soon as this lands.
     #[inline(always)]
     pub(super) fn store(&self, word: Word) {
-        // ORDERING: Release hands the body, the count and the links to `load` and `try_lock`.
+        // ORDERING: Release hands the body, the count and the links to `load`.
         #[cfg(not(loom))]
         self.0.store(word.0, Release);
         // Loom does not order a plain store against a racing exchange of the same word.

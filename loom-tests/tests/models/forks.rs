@@ -177,15 +177,21 @@ fn stealing_back() {
 #[test]
 fn new_owner_against_old() {
     exhaustive(|| {
-        let (stack, left) = (ForkStack::new(), Flag::default());
+        let (stack, left, owners_own) = (ForkStack::new(), Flag::default(), Data::new(0));
+        let own_and_join = || {
+            let forker = Forker::new(&stack);
+            owners_own.set(1);
+            plain_join(&forker);
+            owners_own.set(0);
+        };
         race(
             || {
-                plain_join(&Forker::new(&stack));
+                own_and_join();
                 left.raise();
             },
             || {
                 if left.is_raised() {
-                    plain_join(&Forker::new(&stack));
+                    own_and_join();
                     note("taken over");
                 }
             },

@@ -1,5 +1,6 @@
 //! Indirect values, and the sets that find their rings.
 
+use asyncrt::AnyAsyncValueRef;
 use asyncrt::ErrorKind::{Abandoned, Cycle};
 use asyncrt::internals::{Member, closed_device};
 use asyncrt_loom_tests::{Data, bounded, exhaustive, note, race, race3};
@@ -57,6 +58,29 @@ fn uniqueness_against_forwarding_to_a_shared_target() {
             || resolver.resolve_indirect(shared),
         );
     });
+}
+
+/// Loom does not see the type registry, so plain memory stands for the type's entry there.
+#[test]
+fn resolution_against_asking_for_the_type() {
+    exhaustive(|| {
+        let ((_producer, target), entry) = (pending(), Data::new(0));
+        let value = AnyAsyncValueRef::create_indirect(closed_device());
+        let resolver = value.clone();
+        race(
+            || {
+                entry.set(7);
+                resolver.resolve_indirect(target);
+            },
+            || {
+                if value.is_type::<Data>() {
+                    assert_eq!(entry.get(), 7);
+                    note("typed");
+                }
+            },
+        );
+    })
+    .reaches(["typed"]);
 }
 
 #[test]

@@ -52,7 +52,7 @@ pub(crate) struct Path {
 
 impl Path {
     pub(super) fn longer(self, other: Self) -> Self {
-        if other.length > self.length {
+        if other.length >= self.length {
             other
         } else {
             self

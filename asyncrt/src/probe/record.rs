@@ -117,7 +117,7 @@ impl Stint {
             };
             state.log.budget.push(&mut state.log.edges, edge)?;
         }
-        if point.path.length > self.path.length {
+        if point.path.length >= self.path.length {
             self.path = step(&mut state.log, self.task, Some(point.path))?;
         }
         Some(())
@@ -245,12 +245,13 @@ impl Recording {
 }
 
 /// A task in a recording.
-#[derive(Clone)]
 pub(super) struct Recorded {
     pub(super) recording: Arc<Recording>,
     pub(super) task: u32,
     /// Where it was made, until it first runs.
     origin: Option<Point>,
+    /// Likewise, the addresses of its inputs.
+    pub(super) inputs: Vec<usize>,
 }
 
 impl Recorded {
@@ -269,6 +270,7 @@ impl Recorded {
             recording,
             task,
             origin,
+            inputs: Vec::new(),
         })
     }
 
@@ -290,6 +292,12 @@ impl Recorded {
         };
         if let Some(origin) = self.origin.take() {
             stint.follow(state, origin);
+        }
+        // Before the clock starts, so that all of the task's work comes after its inputs.
+        for input in mem::take(&mut self.inputs) {
+            for point in state.log.points_of(input).into_iter().flatten() {
+                stint.follow(state, point);
+            }
         }
         drop(guard);
         stint.start();

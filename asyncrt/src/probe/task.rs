@@ -2,11 +2,12 @@
 
 use std::cell::Cell;
 use std::fmt::Display;
+use std::sync::Arc;
 
 use super::label::users_site;
 use super::record::{self, Mark, Recorded};
 use super::watch::{self, NodeId, Role, Watched, current_node};
-use super::{Device, Site, is_on, observers};
+use super::{Device, Recording, Site, is_on, observers};
 
 /// The way from a hook to its work, which keeps that out of the caller's code.
 #[cold]
@@ -117,15 +118,20 @@ impl Task {
         }
     }
 
-    /// Notes that the task cannot start before the value at `address` is ready.
-    pub(crate) fn needs(&self, address: usize) {
+    /// Notes that the task cannot start before the value at `address` is ready. The task must
+    /// have a handle to it when it starts.
+    pub(crate) fn needs(&mut self, address: usize) {
+        if let Some(recorded) = &mut self.recorded {
+            recorded.inputs.push(address);
+        }
         if let Some(Watched { watch, id, .. }) = &self.watched {
             watch.change(|state| state.depend(*id, address));
         }
     }
 
     pub(crate) fn receipt(&self) -> Receipt {
-        Receipt(self.recorded.clone(), self.watched.clone())
+        let recorded = self.recorded.as_ref();
+Receipt(recorded.map(|it| (it.recording.clone(), it.task)), self.watched.clone())
     }
 
     /// Makes this the thread's task until the result is dropped.
@@ -158,16 +164,16 @@ impl Drop for Task {
 }
 
 /// Stands for a task that has been queued, and so may have ended.
-pub(crate) struct Receipt(Option<Recorded>, Option<Watched>);
+pub(crate) struct Receipt(Option<(Arc<Recording>, u32)>, Option<Watched>);
 
 impl Receipt {
     /// Notes that the task computes the value at `address`, which the caller keeps alive. That is
     /// completed either by the task's own code or `at_task_end`.
     pub(crate) fn gives(self, address: usize, type_name: &'static str, at_task_end: bool) {
-        if let Some(recorded) = self.0 {
-            recorded.recording.write(|pen| {
+        if let Some((recording, task)) = self.0 {
+            recording.write(|pen| {
                 let source = pen.log().source_mut(address)?;
-                (source.task, source.at_task_end) = (Some(recorded.task), at_task_end);
+                (source.task, source.at_task_end) = (Some(task), at_task_end);
                 Some(())
             });
         }

@@ -50,7 +50,7 @@ pub(super) struct State {
     waits: BTreeMap<NodeId, Instant>,
     /// The threads that are in a task or a blocking call, and are not asleep there.
     running: usize,
-    /// When a task last stopped or a value was last completed.
+    /// When a task last stopped or ended, or a value was last completed.
     progress: Option<Instant>,
     /// Whether the alarm's thread is asleep with no deadline.
     alarm_rests: bool,
@@ -68,9 +68,6 @@ impl State {
             holds_up,
         };
         self.nodes.insert(self.next_id, node);
-        if role == Role::Wait {
-            self.waits.insert(self.next_id, Instant::now());
-        }
         self.next_id
     }
 
@@ -183,7 +180,13 @@ impl Watched {
 
     /// Makes this what the thread is running, in place of nothing.
     pub(super) fn start(self) {
-        self.watch.change(|state| state.running += 1);
+        self.watch.change(|state| {
+            state.running += 1;
+            // No sooner, or the one report of a stall could come before the call's inputs are known.
+            if self.role == Role::Wait {
+                state.waits.entry(self.id).or_insert_with(Instant::now);
+            }
+        });
         swap_current(Some(self));
     }
 
@@ -195,7 +198,9 @@ impl Watched {
     pub(super) fn remove(&self) {
         self.watch.change(|state| {
             state.nodes.remove(&self.id);
-            state.waits.remove(&self.id);
+            if state.waits.remove(&self.id).is_none() {
+                state.progress = Some(Instant::now());
+            }
         });
     }
 }

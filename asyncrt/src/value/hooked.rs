@@ -62,42 +62,19 @@ pub(crate) fn waiting(
     })
 }
 
-/// A new task that will start once `inputs` are ready.
-fn task_after(device: DeviceRef, site: Site, inputs: &impl Handles) -> Task {
-    let task = Task::new(device, site);
-    inputs.visit(&mut |input, _| task.needs(input.address()));
-    task
-}
-
-/// Wraps a closure whose argument is one handle.
-fn after_one<H: Handle, R>(
-    input: &H,
-    site: Site,
-    work: impl FnOnce(H) -> R + Send + 'static,
-) -> (Receipt, impl FnOnce(H) -> R + Send + 'static) {
-    let mut task = task_after(input.any().device(), site, input.any());
-    (task.receipt(), move |input: H| {
-        task.run(|| {
-            input.any().note_consumed();
-            work(input)
-        })
-    })
-}
-
-/// Wraps a closure whose argument is a collection of handles.
-fn after_all<I: Handles, R>(
+/// Wraps a closure that is called with `inputs` once they are ready.
+fn after<A, R, F: FnOnce(A) -> R + Send + 'static, I: Handles>(
     device: DeviceRef,
     inputs: &I,
     site: Site,
-    work: impl FnOnce(I) -> R + Send + 'static,
-) -> (Receipt, impl FnOnce(I) -> R + Send + 'static) {
-    let mut task = task_after(device, site, inputs);
-    (task.receipt(), move |inputs: I| {
-        task.run(|| {
-            consumed(device, &inputs);
-            work(inputs)
-        })
-    })
+    work: F,
+) -> (
+    Receipt,
+    impl FnOnce(A) -> R + Send + 'static + use<A, R, F, I>,
+) {
+    let mut task = Task::new(device, site);
+    inputs.visit(&mut |input, _| task.needs(input.address()));
+    (task.receipt(), move |inputs| task.run(|| work(inputs)))
 }
 
 fn given<R>(receipt: Receipt, value: AsyncValueRef<R>) -> AsyncValueRef<R> {
@@ -149,7 +126,7 @@ pub(crate) fn spawn_after<I: Handles + Send + 'static, R: Payload>(
     }
     let site = Location::caller();
     run_cold(move || {
-        let (receipt, compute) = after_all(device, &inputs, site, compute);
+        let (receipt, compute) = after(device, &inputs, site, compute);
         given(receipt, raw::spawn_after(device, inputs, compute))
     })
 }
@@ -166,7 +143,7 @@ pub(crate) fn run_after<I: Handles + Send + 'static>(
     }
     let site = Location::caller();
     run_cold(move || {
-        let (_, waiter) = after_all(device, &inputs, site, waiter);
+        let (_, waiter) = after(device, &inputs, site, waiter);
         raw::run_after(device, inputs, waiter);
     });
 }
@@ -182,7 +159,7 @@ pub(crate) fn map<H: Handle, R: Payload>(
     }
     let site = Location::caller();
     run_cold(move || {
-        let (receipt, compute) = after_one(input, site, compute);
+        let (receipt, compute) = after(input.any().device(), input.any(), site, compute);
         given(receipt, raw::map(input, compute))
     })
 }
@@ -198,7 +175,7 @@ pub(crate) fn map_owned<H: Handle, R: Payload>(
     }
     let site = Location::caller();
     run_cold(move || {
-        let (receipt, compute) = after_one(&input, site, compute);
+        let (receipt, compute) = after(input.any().device(), input.any(), site, compute);
         given(receipt, raw::map_owned(input, compute))
     })
 }
@@ -210,7 +187,12 @@ pub(crate) fn then<H: Handle>(value: &H, waiter: impl FnOnce(H) + Send + 'static
         return raw::then(value, waiter);
     }
     let site = Location::caller();
-    run_cold(move || raw::then(value, after_one(value, site, waiter).1));
+    run_cold(move || {
+        raw::then(
+            value,
+            after(value.any().device(), value.any(), site, waiter).1,
+        )
+    });
 }
 
 #[inline(always)]
@@ -221,7 +203,7 @@ pub(crate) fn then_owned<H: Handle>(value: H, waiter: impl FnOnce(H) + Send + 's
     }
     let site = Location::caller();
     run_cold(move || {
-        let (_, waiter) = after_one(&value, site, waiter);
+        let (_, waiter) = after(value.any().device(), value.any(), site, waiter);
         raw::then_owned(value, waiter);
     });
 }
@@ -234,7 +216,12 @@ pub(crate) fn then_resolve<H: Handle, R>(
     waiter: impl FnOnce(H) + Send + 'static,
     result: AsyncValueRef<R>,
 ) -> AsyncValueRef<R> {
-    let (receipt, waiter) = after_one(value, Location::caller(), waiter);
+    let (receipt, waiter) = after(
+        value.any().device(),
+        value.any(),
+        Location::caller(),
+        waiter,
+    );
     receipt.resolves(result.as_any().address());
     raw::then(value, waiter);
     result

@@ -114,7 +114,10 @@ fn a_report_leads_through_scopes_and_block_on() {
                 .spawn(move || device.scope(|scope| scope.spawn(part)))
                 .named("owner")
         },
-        |report| edges(report) == ["Wait>owner", "Wait>stuck", "owner>part", "part>Wait"],
+        // The inner call may cause the report before the outer `wait` has begun.
+        |report| {
+            edges(report).ends_with(&["Wait>stuck", "owner>part", "part>Wait"].map(Into::into))
+        },
     );
 }
 

@@ -37,6 +37,17 @@ fn a_chain_has_no_parallelism() {
 }
 
 #[test]
+fn an_input_is_on_the_path_however_short() {
+    let device = single_threaded();
+    for _ in 0..1000 {
+        let profile = record(device.handle(), || {
+            device.wait(&device.spawn(|| ()).map(|()| ())).unwrap();
+        });
+        assert_eq!(path(&profile).len(), 2);
+    }
+}
+
+#[test]
 fn the_path_takes_the_longer_branch() {
     on_each_device(|device| {
         let profile = record(device, || {

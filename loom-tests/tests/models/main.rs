@@ -15,6 +15,7 @@ mod group;
 mod host;
 mod indirect;
 mod injector;
+mod kit;
 mod pool;
 mod receiver;
 mod scope;

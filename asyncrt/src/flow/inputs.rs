@@ -95,7 +95,7 @@ impl<I: Inputs, const N: usize> Inputs for [I; N] {
 
     #[inline(always)]
     fn values(&self) -> Self::Values<'_> {
-        self.each_ref().map(I::values)
+        std::array::from_fn(|index| self[index].values())
     }
 }
 

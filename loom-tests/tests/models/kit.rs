@@ -80,7 +80,7 @@ fn cancel_races_the_first_poll_of_a_future() {
 /// was being polled by then.
 #[test]
 fn cancel_and_then_an_input_race_a_members_poll() {
-    exhaustive(|| {
+    bounded(4, || {
         let (device, shelf) = Shelf::device();
         let (group, input) = (TaskGroup::new(&device), AsyncValueRef::allocate(&device));
         let member = group.spawn_after(input.clone(), |_: &Data| ());

@@ -8,7 +8,7 @@ use std::ptr::{self, NonNull};
 // Nothing depends on the order of these counts, so they are hidden from loom.
 use std::sync::atomic::AtomicUsize;
 
-use crate::diagnostic::{Diagnostic, ErrorKind, Result};
+use crate::diagnostic::{Contained, Diagnostic, ErrorKind, Result};
 use crate::sync::{Arc, Relaxed};
 
 /// Counts of a device's [`Buffer`]s. One that is live when it should not be has leaked.
@@ -29,7 +29,7 @@ pub struct BufferStats {
 ///
 /// ORDERING: Relaxed throughout, as the counts are only statistics.
 pub(super) struct Heap {
-    allocator: Box<dyn GlobalAlloc + Send + Sync>,
+    allocator: Contained<Box<dyn GlobalAlloc + Send + Sync>>,
     allocated: AtomicUsize,
     live: AtomicUsize,
     bytes: AtomicUsize,
@@ -39,7 +39,7 @@ pub(super) struct Heap {
 impl Heap {
     pub(super) fn new(allocator: impl GlobalAlloc + Send + Sync + 'static) -> Arc<Self> {
         Arc::new(Self {
-            allocator: Box::new(allocator),
+            allocator: Contained::new(Box::new(allocator)),
             allocated: AtomicUsize::new(0),
             live: AtomicUsize::new(0),
             bytes: AtomicUsize::new(0),

@@ -8,8 +8,9 @@ use super::buffer::Heap;
 use super::placement::{Placement, Request};
 use super::table::{self, Core};
 use super::{CpuDevice, DeviceError};
+use crate::diagnostic::Contained;
 use crate::pool::{
-    Host, Offload, Pool, Scheduler, Seeded, Signal, ThreadConfig, Timers, WorkQueue,
+    Hook, Host, Offload, Pool, Scheduler, Seeded, Signal, ThreadConfig, Timers, WorkQueue,
 };
 use crate::probe::probe;
 use crate::sync::Arc;
@@ -145,14 +146,14 @@ impl DeviceBuilder {
     /// `worker_index`. `build` does not wait for it. The device keeps a panic, as it does that of a
     /// bare task, and the thread goes on.
     pub fn on_thread_start(mut self, f: impl Fn() + Send + Sync + 'static) -> Self {
-        self.threads.on_start = Some(Arc::new(move |_| f()));
+        self.threads.on_start = Some(hook(f));
         self
     }
 
     /// Runs `f` on each worker, spare thread and blocking thread, after its last task. The thread has
     /// no worker index by then. The device's drop waits for it, and keeps a panic.
     pub fn on_thread_stop(mut self, f: impl Fn() + Send + Sync + 'static) -> Self {
-        self.threads.on_stop = Some(Arc::new(move |_| f()));
+        self.threads.on_stop = Some(hook(f));
         self
     }
 
@@ -314,6 +315,11 @@ impl DeviceBuilder {
         probe!(let device = device.observed(self.probes)?);
         Ok(device)
     }
+}
+
+fn hook(f: impl Fn() + Send + Sync + 'static) -> Hook {
+    let f = Contained::new(f);
+    Arc::new(move |_| (*f)())
 }
 
 impl fmt::Debug for DeviceBuilder {

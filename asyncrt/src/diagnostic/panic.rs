@@ -1,6 +1,7 @@
-//! Reading and disposing of panic payloads.
+//! Reading panic payloads, and stopping panics where unwinding would do harm.
 
 use std::any::Any;
+use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Diagnostic;
@@ -30,4 +31,42 @@ pub(crate) fn discard_panic(mut payload: Box<dyn Any + Send>) {
         }
     }
     std::mem::forget(payload);
+}
+
+/// Runs code whose unwinding would free memory that another thread is using.
+pub(crate) fn abort_on_unwind(f: impl FnOnce()) {
+    // The binding keeps the payload alive: its destructor could unwind past the abort.
+    if let Err(_payload) = catch_unwind(AssertUnwindSafe(f)) {
+        std::process::abort();
+    }
+}
+
+/// Something of the user's that a device owns. Any call on any thread can be the last to let go of a
+/// device, so a panic in this one's destructor goes no further than the panic hook.
+pub(crate) struct Contained<T>(Option<T>);
+
+impl<T> Contained<T> {
+    pub(crate) fn new(content: T) -> Self {
+        Self(Some(content))
+    }
+}
+
+impl<T> Deref for Contained<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("only the drop takes the content")
+    }
+}
+
+impl<T> DerefMut for Contained<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_mut().expect("only the drop takes the content")
+    }
+}
+
+impl<T> Drop for Contained<T> {
+    fn drop(&mut self) {
+        catch_unwind(AssertUnwindSafe(|| drop(self.0.take()))).unwrap_or_else(discard_panic);
+    }
 }

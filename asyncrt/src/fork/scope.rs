@@ -11,7 +11,7 @@ use std::time::Instant;
 use std::{fmt, mem};
 
 use crate::device::DeviceRef;
-use crate::diagnostic::discard_panic;
+use crate::diagnostic::{abort_on_unwind, discard_panic};
 use crate::pool::{Mode, Signal, Urgency, Wait, forks};
 use crate::probe::probe;
 use crate::sync::{Arc, Mutex};
@@ -136,9 +136,7 @@ impl<'env> Scope<'_, 'env> {
         };
         let result = catch_unwind(AssertUnwindSafe(|| f(&scope)));
         // Unwinding from here would end borrows that running tasks still have.
-        if catch_unwind(AssertUnwindSafe(|| scope.finish())).is_err() {
-            std::process::abort();
-        }
+        abort_on_unwind(|| scope.finish());
         let panic = scope.tasks.0.lock().panic.take();
         match (result, panic) {
             (Ok(result), None) => result,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::text::Plain;
 use crate::device::{DeviceBuilder, DeviceRef};
+use crate::diagnostic::Contained;
 use crate::probe::observers;
 use crate::probe::watch::{Alarm, Nodes, Role};
 
@@ -71,9 +72,10 @@ impl DeviceBuilder {
     pub fn on_stall(
         mut self,
         after: Duration,
-        mut report: impl FnMut(StallReport) + Send + Sync + 'static,
+        report: impl FnMut(StallReport) + Send + Sync + 'static,
     ) -> Self {
-        let ring = Box::new(move |nodes| report(StallReport::new(nodes)));
+        let mut report = Contained::new(report);
+        let ring = Box::new(move |nodes| (*report)(StallReport::new(nodes)));
         self.probes.alarm = Some(Alarm { after, ring });
         self.watch_pending()
     }

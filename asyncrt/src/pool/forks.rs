@@ -28,7 +28,7 @@ use std::sync::Weak;
 use std::{ptr, thread};
 
 use super::theft::Theft;
-use crate::diagnostic::discard_panic;
+use crate::diagnostic::{abort_on_unwind, discard_panic};
 use crate::sync::{
     Acquire, Arc, AtomicBool, AtomicPtr, AtomicUsize, Mutex, Relaxed, Release, Witness, capacity,
     lopsided,
@@ -342,9 +342,7 @@ impl Forker {
         // ORDERING: Relaxed, as it leads to no data.
         slots[depth].store(STOLEN, Relaxed);
         set_depth(depth + 1);
-        if catch_unwind(AssertUnwindSafe(|| theft.help(self))).is_err() {
-            std::process::abort();
-        }
+        abort_on_unwind(|| theft.help(self));
         set_depth(depth);
         false
     }

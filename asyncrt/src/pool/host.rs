@@ -5,7 +5,7 @@ use std::fmt;
 use super::ledger::Ledger;
 use super::scheduler::Seat;
 use super::{DeviceId, Scheduler, Signal, Wait, WorkerStats, closed, context};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::{Contained, Diagnostic, Result};
 use crate::sync::{Acquire, Arc, AtomicUsize, Mutex, Relaxed, Release};
 use crate::task::{self, catch};
 
@@ -65,7 +65,7 @@ struct Account {
 }
 
 pub(crate) struct Host {
-    queue: Arc<dyn WorkQueue>,
+    queue: Contained<Arc<dyn WorkQueue>>,
     account: Arc<Account>,
 }
 
@@ -170,6 +170,7 @@ impl Host {
             ledger: Mutex::new(Ledger::new(finished)),
             close_device,
         });
+        let queue = Contained::new(queue);
         Arc::new(Self { queue, account })
     }
 }

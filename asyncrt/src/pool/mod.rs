@@ -41,6 +41,6 @@ pub(crate) use scheduler::{DeviceId, Mode, Scheduler, Wait};
 pub(crate) use seeded::Seeded;
 pub(crate) use shared::Pool;
 pub(crate) use signal::Signal;
-pub(crate) use threads::ThreadConfig;
+pub(crate) use threads::{Hook, ThreadConfig};
 pub(crate) use timers::{Alarm, Timers};
 pub(crate) use worker::{Urgency, Worker};

@@ -10,6 +10,7 @@ mod hosts;
 #[cfg(unix)]
 mod jobserver;
 mod named_workers;
+mod owned_parts;
 #[cfg(target_os = "linux")]
 mod placement;
 #[cfg(target_os = "linux")]

@@ -13,6 +13,7 @@
 
 use std::cell::UnsafeCell;
 use std::ops::Deref;
+use std::process::abort;
 
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, Witness};
 
@@ -66,7 +67,9 @@ impl<T> Gate<T> {
     }
 
     pub(crate) fn enter(&self, epoch: u8) -> Option<Pass<'_, T>> {
-        let step_in = |word| admits(word, epoch).then(|| word + INSIDE);
+        // A count that wrapped would let the content be dropped under those inside.
+        let one_more = |word: usize| word.checked_add(INSIDE).unwrap_or_else(|| abort());
+        let step_in = |word| admits(word, epoch).then(|| one_more(word));
         // ORDERING: Acquire meets the Release in `open`.
         self.word
             .fetch_update(Acquire, Relaxed, step_in)

@@ -1,6 +1,7 @@
 //! A Chase-Lev work-stealing deque of tasks, from which a thief may take a batch.
 //!
-//! Entries have consecutive indexes, `head..tail`, which wrap. The owner pushes and pops at the
+//! Entries have consecutive indexes, `head..tail`. They have 64 bits on every target, so that
+//! `head` cannot come round again while a thief is suspended. The owner pushes and pops at the
 //! tail. Anyone takes from the head, by reading the slots and then exchanging `head` past them: a
 //! slot is one atomic pointer, so a stale read is harmless, and only the winner of the exchange
 //! uses what it read.
@@ -24,8 +25,8 @@ use std::cell::Cell;
 use std::ptr::{self, NonNull};
 
 use crate::sync::{
-    Acquire, Arc, AtomicPtr, AtomicUsize, CachePadded, Mutex, Relaxed, Release, SeqCst, capacity,
-    fence,
+    Acquire, Arc, AtomicPtr, AtomicU64, AtomicUsize, CachePadded, Mutex, Relaxed, Release, SeqCst,
+    capacity, fence,
 };
 use crate::task::{Task, TaskHeader};
 
@@ -37,17 +38,13 @@ pub(super) const LONG: usize = 2 * BATCH;
 
 /// How many entries a thief takes when it sees `len`.
 #[inline(always)]
-fn reach(len: isize) -> isize {
-    if len >= LONG as isize {
-        BATCH as isize
-    } else {
-        1
-    }
+fn reach(len: i64) -> i64 {
+    if len >= LONG as i64 { BATCH as i64 } else { 1 }
 }
 
 #[inline(always)]
-pub(super) fn distance(from: usize, to: usize) -> isize {
-    to.wrapping_sub(from) as isize
+pub(super) fn distance(from: u64, to: u64) -> i64 {
+    to.wrapping_sub(from) as i64
 }
 
 type Slot = AtomicPtr<TaskHeader>;
@@ -63,9 +60,9 @@ impl Buffer {
 }
 
 #[inline(always)]
-fn slot(slots: &[Slot], index: usize) -> &Slot {
+fn slot(slots: &[Slot], index: u64) -> &Slot {
     // SAFETY: the length is a power of two, so the mask keeps the index below it.
-    unsafe { slots.get_unchecked(index & (slots.len() - 1)) }
+    unsafe { slots.get_unchecked(index as usize & (slots.len() - 1)) }
 }
 
 /// Frees a buffer that has been replaced.
@@ -86,13 +83,13 @@ impl Drop for Retired {
 }
 
 struct ThiefEnd {
-    head: AtomicUsize,
+    head: AtomicU64,
     /// How many thieves may be holding a pointer to a buffer.
     reading: AtomicUsize,
 }
 
 struct OwnerEnd {
-    tail: AtomicUsize,
+    tail: AtomicU64,
     buffer: AtomicPtr<Buffer>,
 }
 
@@ -109,9 +106,9 @@ pub(crate) struct Deque {
     /// The current buffer's slots.
     slots: Cell<NonNull<[Slot]>>,
     /// A past value of `head`, which saves `push` from reading the thieves' cache line.
-    known_head: Cell<usize>,
+    known_head: Cell<u64>,
     /// With the present tail: the highest one that a thief whose exchange can still succeed saw.
-    peak: Cell<usize>,
+    peak: Cell<u64>,
 }
 
 // SAFETY: `slots` points into a buffer that `shared` keeps alive, and tasks are `Send`.
@@ -122,11 +119,11 @@ impl Deque {
         let buffer = Buffer::new(FIRST_CAPACITY);
         let shared = Arc::new(Stealer {
             thieves: CachePadded::new(ThiefEnd {
-                head: AtomicUsize::new(0),
+                head: AtomicU64::new(0),
                 reading: AtomicUsize::new(0),
             }),
             owner: CachePadded::new(OwnerEnd {
-                tail: AtomicUsize::new(0),
+                tail: AtomicU64::new(0),
                 buffer: AtomicPtr::new(buffer.as_ptr()),
             }),
             retired: Mutex::new(Vec::new()),
@@ -153,13 +150,13 @@ impl Deque {
     }
 
     #[inline(always)]
-    fn tail(&self) -> usize {
+    fn tail(&self) -> u64 {
         // ORDERING: Relaxed, as only the owner writes it.
         self.shared.owner.tail.load(Relaxed)
     }
 
     #[inline(always)]
-    fn set_tail(&self, tail: usize) {
+    fn set_tail(&self, tail: u64) {
         // ORDERING: Release hands the slots below it, their tasks and their buffer to the Acquire
         // load in `steal`, whichever of our stores that load reads.
         self.shared.owner.tail.store(tail, Release);
@@ -170,13 +167,13 @@ impl Deque {
     pub(crate) fn len(&self) -> usize {
         // ORDERING: Relaxed, as an old head only gives a length that is too great.
         self.tail()
-            .wrapping_sub(self.shared.thieves.head.load(Relaxed))
+            .wrapping_sub(self.shared.thieves.head.load(Relaxed)) as usize
     }
 
     #[inline(always)]
     pub(crate) fn push(&self, task: Task) {
         let tail = self.tail();
-        if tail.wrapping_sub(self.known_head.get()) >= self.slots().len() {
+        if tail.wrapping_sub(self.known_head.get()) >= self.slots().len() as u64 {
             self.make_room(tail);
         }
         // ORDERING: Relaxed, as `set_tail` publishes it.
@@ -185,12 +182,12 @@ impl Deque {
     }
 
     #[cold]
-    fn make_room(&self, tail: usize) {
+    fn make_room(&self, tail: u64) {
         // ORDERING: Acquire meets the Release exchange in `steal`: the thief has read the slots
         // that we are about to reuse.
         let head = self.shared.thieves.head.load(Acquire);
         self.known_head.set(head);
-        if tail.wrapping_sub(head) >= self.slots().len() {
+        if tail.wrapping_sub(head) >= self.slots().len() as u64 {
             self.resize(head, 2 * self.slots().len());
         }
     }
@@ -205,7 +202,7 @@ impl Deque {
         }
     }
 
-    fn resize(&self, head: usize, len: usize) {
+    fn resize(&self, head: u64, len: usize) {
         let buffer = Buffer::new(len);
         // SAFETY: the buffer has just been made.
         let slots = unsafe { buffer.as_ref() }.0.as_slice();
@@ -249,7 +246,7 @@ impl Deque {
         }
         // A peak that thieves have passed is stale; measuring from `head` keeps wrapping out of it.
         let peak_len = distance(head, self.peak.get()).max(distance(head, tail));
-        let peak = head.wrapping_add(peak_len as usize);
+        let peak = head.wrapping_add(peak_len as u64);
         let out_of_reach = |head| distance(head, last) >= reach(distance(head, peak));
         if out_of_reach(head) {
             self.peak.set(peak);
@@ -304,7 +301,7 @@ unsafe fn adopt(entry: *mut TaskHeader) -> Task {
 
 impl Stealer {
     /// A glimpse of the head and tail, which may not belong to one moment.
-    pub(crate) fn ends(&self) -> (usize, usize) {
+    pub(crate) fn ends(&self) -> (u64, u64) {
         // ORDERING: Relaxed, as it is only a hint.
         (
             self.thieves.head.load(Relaxed),
@@ -336,7 +333,7 @@ impl Stealer {
         let slots = unsafe { &(*self.owner.buffer.load(Acquire)).0 };
         for (offset, entry) in taken[..count].iter_mut().enumerate() {
             // ORDERING: Relaxed, as the loads above ordered it.
-            *entry = slot(slots, head.wrapping_add(offset)).load(Relaxed);
+            *entry = slot(slots, head.wrapping_add(offset as u64)).load(Relaxed);
         }
         // ORDERING: Release puts our reads before the free in `free_retired`.
         self.thieves.reading.fetch_sub(1, Release);
@@ -344,10 +341,12 @@ impl Stealer {
             return None;
         }
         // ORDERING: Release puts our reads before the slots' reuse (see `make_room`).
-        let exchange =
-            self.thieves
-                .head
-                .compare_exchange(head, head.wrapping_add(count), Release, Relaxed);
+        let exchange = self.thieves.head.compare_exchange(
+            head,
+            head.wrapping_add(count as u64),
+            Release,
+            Relaxed,
+        );
         exchange.ok()?;
         // SAFETY: `head` had not moved, so the slots held these entries, and we won them.
         let mut tasks = taken[..count].iter().map(|&entry| unsafe { adopt(entry) });

@@ -7,7 +7,8 @@ use super::forks::ForkStack;
 use super::injector::Injector;
 use crate::sync::{Arc, CachePadded};
 
-/// Counts of what one thread, or a group of threads, has done since its device opened.
+/// Counts of what one thread, or a group of threads, has done since its device opened. They wrap,
+/// which a long run on a 32-bit target can reach.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct WorkerStats {

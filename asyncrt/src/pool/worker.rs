@@ -44,7 +44,7 @@ struct Victim {
     /// Its tail when we last looked. We steal only what was there then, unless the deque is long:
     /// a serial chain of short tasks stays on one worker, and a producer is left in peace until it
     /// has a batch.
-    seen_tail: usize,
+    seen_tail: u64,
 }
 
 enum Work {
@@ -326,7 +326,7 @@ impl Worker {
         }
         let (head, tail) = victim.lane.tasks.ends();
         let len = distance(head, tail);
-        if len > 0 && (len >= deque::LONG as isize || distance(head, victim.seen_tail) > 0) {
+        if len > 0 && (len >= deque::LONG as i64 || distance(head, victim.seen_tail) > 0) {
             return victim.lane.tasks.steal(&self.deque).map(Work::Task);
         }
         victim.seen_tail = tail;

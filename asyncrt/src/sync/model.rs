@@ -10,7 +10,7 @@ use std::io;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-pub(crate) use atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+pub(crate) use atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 pub(crate) use blocks::{alloc, dealloc};
 pub use clock::Clock;
 pub(crate) use clock::{Condvar, has_passed};

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 pub(crate) use crossbeam_utils::Backoff;
 pub(crate) use parking_lot::{Mutex, MutexGuard};
-pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, fence};
+pub(crate) use std::sync::atomic::{
+    AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence,
+};
 pub(crate) use std::thread::JoinHandle;
 
 /// Declares a thread-local that needs no lazy set-up. Its type must have no destructor: then it

@@ -153,7 +153,7 @@ macro_rules! integers {
     )*};
 }
 
-integers!(AtomicU32: u32, AtomicUsize: usize);
+integers!(AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize);
 atomic!(AtomicBool, bool, swap, fetch_and, fetch_or);
 atomic!(AtomicPtr<T>, *mut T, swap);
 

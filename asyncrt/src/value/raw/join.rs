@@ -30,7 +30,8 @@ struct Gather<I: Handles, F> {
 
 #[inline(always)]
 fn count(inputs: &impl Handles) -> u32 {
-    let mut count = 0_usize;
+    // Borrowed inputs can repeat, so memory does not keep their number within a `usize`.
+    let mut count = 0_u64;
     inputs.visit(&mut |_, _| count += 1);
     u32::try_from(count).expect("a join can have at most 4,294,967,295 inputs; join them in groups")
 }

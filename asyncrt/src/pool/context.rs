@@ -1,7 +1,8 @@
 //! What the calling thread is working for.
 //!
 //! A thread that runs a device's tasks does so inside a [`Frame`] on its stack. Frames nest: a
-//! task of one device may wait on a single-threaded one, and so run that one's tasks.
+//! task of one device may wait on a single-threaded one, and so run that one's tasks. Like all
+//! scoped borrowing, this relies on a thread's calls nesting, which stackful coroutines break.
 
 use std::cell::Cell;
 use std::{iter, ptr};

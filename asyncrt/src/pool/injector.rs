@@ -1,8 +1,9 @@
 //! A first-in, first-out queue of tasks that any thread can add to without a lock.
 //!
 //! Producers push on a stack. Consumers take turns under a lock: when the backlog is empty, one
-//! takes the whole stack and reverses it. Nothing is ever popped from the stack singly, so there
-//! is no ABA problem, and a producer never reads another's node.
+//! takes the whole stack and reverses it. A producer never reads another's node, and needs only
+//! the newest one's address. The node that it saw there may have been freed and replaced before its
+//! exchange, so the consumer takes each link's provenance from the node that is there now.
 
 use std::alloc::Layout;
 use std::ptr::{self, NonNull};
@@ -42,6 +43,7 @@ impl Injector {
         let node = block::allocate(Layout::new::<Node>())
             .cast::<Node>()
             .as_ptr();
+        node.expose_provenance();
         let mut next = ptr::null_mut();
         // SAFETY: the block is fresh, and is ours until the exchange succeeds.
         unsafe {
@@ -87,7 +89,7 @@ impl Injector {
                     (*stack).witness.write();
                     ptr::replace(&raw mut (*stack).next, backlog.0)
                 };
-                (backlog.0, stack) = (stack, older);
+                (backlog.0, stack) = (stack, ptr::with_exposed_provenance_mut(older.addr()));
             }
         }
         let oldest = NonNull::new(backlog.0)?;

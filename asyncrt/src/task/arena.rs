@@ -92,7 +92,8 @@ struct Arena {
     roomy: Vec<*mut Chunk>,
 }
 
-// SAFETY: the pointers lead to headers that only the holder of the arena's lock touches.
+// SAFETY: the pointers lead to headers that only the holder of the arena's lock touches, but for a
+// page that `take` has to itself, and `Chunk::arena`, which is fixed while the chunk has a block out.
 unsafe impl Send for Arena {}
 
 struct SpareChunk(*mut Chunk);

@@ -78,7 +78,7 @@ unsafe fn destroy_now(cell: Cell) {
         }
     }
 
-    // SAFETY: rule 4 gives us the body, and the word says what is in it.
+    // SAFETY: rule 3 or 4 gives us the body, and the word says what is in it.
     unsafe {
         let header = cell.header();
         let entry = header.type_id.known().map(|id| id.entry());

@@ -46,7 +46,8 @@ pub(crate) unsafe trait Handle: Clone + Send + 'static {
     fn any(&self) -> &AnyAsyncValueRef;
 
     /// # Safety
-    /// The caller gives up a reference to `cell`, which a handle of this type once pointed to.
+    /// The caller gives up a reference to `cell`, whose payload, if it ever has one, suits
+    /// `Self` (rule 7).
     unsafe fn adopt(cell: Cell) -> Self;
 
     /// Leaves the reference with the caller.

@@ -40,7 +40,8 @@ pub(super) enum Action {
 
 /// A waiter that the completer serves itself.
 pub(super) struct DirectVTable {
-    /// Says whether the waiter takes a reference. Called under `BUSY`.
+    /// Says whether the waiter takes a reference. Called before the value is ready, while others may
+    /// spin, so it must not unwind or run users' code.
     pub(super) claim: unsafe fn(NonNull<Link>) -> bool,
     /// Called once the value is ready. It must not unwind. If it completes another value, it
     /// returns that one's waiters, so that chains run in a loop.

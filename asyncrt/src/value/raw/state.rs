@@ -12,7 +12,8 @@
 //!
 //! A link is added by one exchange, which never reads another link, so it cannot meet one that a
 //! completer has freed. Three things take `BUSY`: writing the inline waiter, adding a waiter while
-//! giving up a handle, and completing. No user code runs under it. The owner of the only reference
+//! giving up a handle, and completing. No closure, waker or destructor runs under it, though a
+//! completer may allocate a block, and tell a recorder. The owner of the only reference
 //! has nobody to exclude, and completes without it.
 
 use std::ptr::{self, NonNull};

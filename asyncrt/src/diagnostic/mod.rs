@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use kind::ErrorKind;
 pub use location::Location;
-pub(crate) use panic::{Contained, abort_on_unwind, discard_panic, panic_text};
+pub(crate) use panic::{Contained, abort_on_unwind, discard_panic, panic_text, unless_failed};
 
 /// A result whose error is a [`Diagnostic`] unless it says otherwise.
 pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::Diagnostic;
+use super::{Diagnostic, Result};
 
 /// How many payloads in a row may panic in their destructors before we leak the next.
 const MAX_DROP_ATTEMPTS: usize = 8;
@@ -31,6 +31,22 @@ pub(crate) fn discard_panic(mut payload: Box<dyn Any + Send>) {
         }
     }
     std::mem::forget(payload);
+}
+
+/// As `Result::and_then`, for a `step` that owns something of the user's. A function leaks what it is
+/// returning if a destructor panics on its way out, so a skipped step is dropped before that.
+#[inline(always)]
+pub(crate) fn unless_failed<T, R>(
+    input: Result<T>,
+    step: impl FnOnce(T) -> Result<R>,
+) -> Result<R> {
+    match input {
+        Ok(input) => step(input),
+        Err(error) => {
+            drop(step);
+            Err(error)
+        }
+    }
 }
 
 /// Runs code whose unwinding would free memory that another thread is using.

@@ -1,7 +1,7 @@
 //! Tasks that block outside the library.
 
 use crate::device::DeviceRef;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Result, unless_failed};
 use crate::pool::Errand;
 use crate::probe::probe;
 use crate::task::catch;
@@ -43,7 +43,7 @@ impl DeviceRef {
     ) -> AsyncValueRef<R> {
         let (promise, value) = AsyncValueRef::promise(self);
         let errand: Errand = Box::new(|turn| {
-            promise.complete(catch(|| turn.and_then(|()| f())).unwrap_or_else(Err));
+            promise.complete(catch(|| unless_failed(turn, |()| f())).unwrap_or_else(Err));
         });
         probe!(let errand: Errand = match crate::value::hooked::producer(&value) {
             Some(mut task) => Box::new(move |turn| task.run(|| errand(turn))),

@@ -2,7 +2,7 @@
 
 use super::Payloads;
 use super::split::Split;
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::{Diagnostic, Result, unless_failed};
 use crate::task::catch;
 use crate::value::raw::for_each_tuple;
 use crate::value::{AnyAsyncValueRef, AsyncValueRef};
@@ -46,10 +46,10 @@ pub(crate) fn apply<I: Inputs, R>(
     inputs: I,
     f: impl FnOnce(I::Values<'_>) -> Result<R>,
 ) -> Result<R> {
-    let result = catch(|| f(outcome(&inputs)?));
+    let result = catch(|| unless_failed(outcome(&inputs), f));
     let dropped = catch(|| drop(inputs));
     let result = result??;
-    dropped.map(|()| result)
+    unless_failed(dropped, |()| Ok(result))
 }
 
 pub(crate) fn all_ready(inputs: &(impl Inputs + ?Sized)) -> bool {

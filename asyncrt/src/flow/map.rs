@@ -1,7 +1,7 @@
 //! Values that are computed from one other.
 
 use super::inputs::apply;
-use crate::diagnostic::{Diagnostic, ErrorKind, Result};
+use crate::diagnostic::{Diagnostic, ErrorKind, Result, unless_failed};
 use crate::probe::probe;
 use crate::task::catch;
 use crate::value::raw::Unresolved;
@@ -87,7 +87,7 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
         self,
         f: impl FnOnce(T) -> Result<U> + Send + 'static,
     ) -> AsyncValueRef<U> {
-        hooked::map_owned(self, |input| f(input.into_payload()?))
+        hooked::map_owned(self, |input| unless_failed(input.into_payload(), f))
     }
 
     /// Moves the payload out of a value that is ready.

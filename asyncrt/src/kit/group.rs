@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::member::Members;
 use crate::device::DeviceRef;
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::{Diagnostic, Result, unless_failed};
 use crate::flow::{HandleList, Inputs, apply};
 use crate::probe::probe;
 use crate::sync::Arc;
@@ -95,12 +95,8 @@ impl TaskGroup {
             return self.refuse();
         }
         self.members().add(|membership| {
-            self.device().try_spawn(move || {
-                // Locals are dropped in reverse order.
-                let (membership, f) = (membership, f);
-                membership.check()?;
-                f()
-            })
+            self.device()
+                .try_spawn(move || unless_failed(membership.check(), |()| f()))
         })
     }
 
@@ -149,7 +145,7 @@ impl TaskGroup {
         value: AsyncValueRef<T>,
         f: impl FnOnce(T) -> Result<U> + Send + 'static,
     ) -> AsyncValueRef<U> {
-        self.after(value, |value| f(value.into_payload()?))
+        self.after(value, |value| unless_failed(value.into_payload(), f))
     }
 
     /// As [`DeviceRef::spawn_future`], as a member.
@@ -241,8 +237,9 @@ impl TaskGroup {
             }
             probe!(handles.iter().for_each(|input| input.note_consumed()));
             // An input may have arrived after a `cancel` that came during this poll.
-            members.check()?;
-            compute(I::rejoin(shape, &mut handles.into_iter().rev()))
+            unless_failed(members.check(), |()| {
+                compute(I::rejoin(shape, &mut handles.into_iter().rev()))
+            })
         })
     }
 }

@@ -75,10 +75,12 @@ fn joins_nest_deeply_on_either_side() {
             (_, false) => device.join(|| 1, || lean(device, depth - 1, left)).1 + 1,
         }
     }
+    // Both are past the fork stack's 512 levels. A sanitizer makes every frame larger.
+    const DEPTH: u32 = if cfg!(asyncrt_no_cache) { 600 } else { 1000 };
     outside_and_inside!(|device| {
         assert_eq!(
-            [lean(device, 1000, true), lean(device, 1000, false)],
-            [1000; 2]
+            [lean(device, DEPTH, true), lean(device, DEPTH, false)],
+            [DEPTH; 2]
         );
     });
 }

@@ -1,10 +1,10 @@
 //! Where a panic goes. It never kills a worker.
 
 use crate::common::*;
-use asyncrt::{AnyAsyncValueRef, AsyncValueRef, DeviceRef, Diagnostic, ErrorKind};
+use asyncrt::{AnyAsyncValueRef, AsyncValueRef, DeviceRef, Diagnostic, ErrorKind, TaskGroup};
 use asyncrt_tests::{
-    Counter, Drops, Gate, in_task, leak_checked, panic_message, pool, seeded, single_threaded,
-    watchdog,
+    Counter, DropToken, Drops, Gate, in_task, leak_checked, panic_message, pool, seeded,
+    single_threaded, watchdog,
 };
 use std::panic::{AssertUnwindSafe, catch_unwind, panic_any};
 use std::time::Duration;
@@ -266,6 +266,49 @@ fn a_worker_survives_a_panic_in_any_destructor() {
         }
     });
 }
+
+#[test]
+fn an_error_is_not_leaked_when_the_step_that_it_skips_panics_as_it_is_dropped() {
+    type Value = AsyncValueRef<u32>;
+    type Step = Box<dyn FnOnce() -> u32 + Send>;
+    let cases: [fn(&TaskGroup, Value, Step) -> Value; 6] = [
+        |_, input, step| input.map(|_| step()),
+        |_, input, step| input.map_owned(|_| step()),
+        |group, input, step| {
+            let device = group.device();
+            input.flat_map(move |_| ready(device, step()))
+        },
+        |group, input, step| group.device().spawn_after(input, |_| step()),
+        |group, input, step| group.spawn_after(input, |_| step()),
+        |group, input, step| group.map_owned(input, |_| step()),
+    ];
+    watchdog(move || {
+        for (i, case) in cases.into_iter().enumerate() {
+            let (device, drops, bomb) = (single_threaded(), Drops::new(), bomb());
+            let error = Diagnostic::from_error(Counted(drops.token()));
+            let (group, input) = (TaskGroup::new(&device), Value::create_error(&device, error));
+            let step = Box::new(|| {
+                drop(bomb);
+                0
+            });
+            let result = case(&group, input, step);
+            assert_eq!(waited(&result), Err(ErrorKind::Panicked), "case {i}");
+            assert_eq!(drops.count(), 1, "case {i}");
+        }
+    });
+}
+
+/// An error whose drop is counted.
+#[derive(Debug)]
+struct Counted(#[expect(dead_code, reason = "only dropped")] DropToken);
+
+impl std::fmt::Display for Counted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("counted")
+    }
+}
+
+impl std::error::Error for Counted {}
 
 #[test]
 fn a_result_is_still_completed_when_its_input_s_destructor_panics() {

@@ -24,7 +24,7 @@ use super::complete::abandoned;
 use super::node::{self, NodeVTable, Shape};
 use super::{AsyncValueRef, Payload};
 use crate::device::DeviceRef;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Result, unless_failed};
 use crate::pool::{Urgency, context};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release};
 use crate::task::{Task, TaskHeader, catch};
@@ -170,7 +170,7 @@ where
                 }
             };
             let dropped = catch(|| future.drop_in_place());
-            node::finish(cell, || dropped.and(result))
+            node::finish(cell, || unless_failed(dropped, |()| result))
         }
     }
 

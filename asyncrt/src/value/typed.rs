@@ -106,7 +106,9 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
 
     /// Points a value from [`create_indirect`](Self::create_indirect) at `target`, whose outcome it
     /// will share. The target may be pending, and may be indirect too. A ring of indirect values
-    /// becomes a [`Cycle`](crate::ErrorKind::Cycle) error.
+    /// becomes a [`Cycle`](crate::ErrorKind::Cycle) error. One that passes through `map` or
+    /// `spawn_after` stays pending and, like a ring of `Arc`s, is never freed; the stall report
+    /// names it.
     ///
     /// # Panics
     /// If this is not an unresolved indirect value.

@@ -1,6 +1,7 @@
 //! Stall reports.
 
 use std::process::Command;
+use std::sync::Mutex;
 use std::thread::{self, sleep};
 use std::time::Duration;
 
@@ -145,11 +146,14 @@ fn a_ring_through_map_spawn_after_and_wait_is_named() {
 
 #[test]
 fn separate_rings_are_all_named_however_long() {
+    // Such rings are never freed. In here, a leak checker can tell that they are meant.
+    static RINGS: Mutex<Vec<AsyncValueRef<()>>> = Mutex::new(Vec::new());
     on_small_stack(|| {
         let (device, _) = watched(CpuDevice::builder().single_threaded());
         for length in [1, 100_000, 2] {
             let start = AsyncValueRef::<()>::create_indirect(&device);
             let end = (0..length).fold(start.clone(), |last, _| last.map(|()| ()));
+            RINGS.lock().unwrap().push(start.clone());
             start.resolve_indirect(end);
         }
         let report = device.stall_report().unwrap();

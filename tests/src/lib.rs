@@ -20,7 +20,7 @@ pub use devices::{
 pub use drops::{DropToken, Drops, OnDrop};
 pub use gate::{Counter, Gate, Log};
 pub use panics::panic_message;
-pub use watchdog::{DEADLINE, SMALL_STACK, eventually, on_small_stack, watchdog};
+pub use watchdog::{DEADLINE, DEEP, SMALL_STACK, eventually, on_small_stack, watchdog};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/migrating.md")]

@@ -12,6 +12,14 @@ pub const DEADLINE: Duration = Duration::from_secs(60);
 /// The stack on which graphs of any size must work.
 pub const SMALL_STACK: usize = 256 << 10;
 
+/// How deep the deepest graphs are: a million, or under a sanitizer what meets the deadline. Even
+/// that would overflow a small stack at three bytes a node.
+pub const DEEP: u32 = if cfg!(asyncrt_no_cache) {
+    100_000
+} else {
+    1_000_000
+};
+
 /// Runs `test` on a new thread, and panics if it does not finish in time.
 #[track_caller]
 pub fn watchdog<R: Send + 'static>(test: impl FnOnce() -> R + Send + 'static) -> R {

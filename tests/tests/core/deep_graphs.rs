@@ -2,11 +2,11 @@
 
 use crate::common::*;
 use asyncrt::{AnyAsyncValueRef, AsyncValueRef, CpuDevice, DeviceRef, ErrorKind};
-use asyncrt_tests::{Drops, SMALL_STACK, in_task, leak_checked, on_small_stack, single_threaded};
+use asyncrt_tests::{
+    DEEP, Drops, SMALL_STACK, in_task, leak_checked, on_small_stack, single_threaded,
+};
 
 type Value = AsyncValueRef<u32>;
-
-const MILLION: u32 = 1_000_000;
 
 /// The length for the many variations. Even 16 bytes of stack a link would overflow.
 const LONG: u32 = 20_000;
@@ -19,10 +19,10 @@ fn small_pool() -> CpuDevice {
         .unwrap()
 }
 
-/// Runs `test` on small stacks: a million deep on a pool, and then on other kinds of device.
+/// Runs `test` on small stacks: [`DEEP`] on a pool, and then on other kinds of device.
 #[track_caller]
 fn deep(test: impl Fn(DeviceRef, u32) + Copy + Send + 'static) {
-    on_small_stacks(move |device| test(device, MILLION), test);
+    on_small_stacks(move |device| test(device, DEEP), test);
 }
 
 #[track_caller]
@@ -54,7 +54,7 @@ fn chain(device: DeviceRef, length: u32, link: fn(Value) -> Value) -> (Value, Va
 /// A chain of `link`s completes, fails, is abandoned and is dropped. Each link passes its input on.
 #[track_caller]
 fn check_chain(link: fn(Value) -> Value) {
-    check_chain_up_to(MILLION, link);
+    check_chain_up_to(DEEP, link);
 }
 
 #[track_caller]
@@ -113,7 +113,7 @@ fn a_million_pending_joins_are_dropped() {
     leak_checked(|| {
         on_small_stack(|| {
             let device = small_pool();
-            let (head, tail) = chain(device.handle(), MILLION, join_link);
+            let (head, tail) = chain(device.handle(), DEEP, join_link);
             let seen = Form::Sync.watch(&tail);
             drop((tail, head));
             assert_eq!(finish(seen), Err(ErrorKind::Abandoned));

@@ -2,11 +2,10 @@
 //! would overflow the small stacks.
 
 use asyncrt::{AsyncValueRef, CpuDevice, DeviceRef, ErrorKind, Memo, TaskGroup};
-use asyncrt_tests::{Drops, SMALL_STACK, alone, error_kind, on_small_stack, single_threaded};
+use asyncrt_tests::{DEEP, Drops, SMALL_STACK, alone, error_kind, on_small_stack, single_threaded};
 
 use crate::common::{Graph, settle};
 
-const DEEP: u32 = 1_000_000;
 /// Quicker, and still far more frames than a small stack holds.
 const LONG: u32 = 100_000;
 

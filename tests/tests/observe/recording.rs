@@ -4,7 +4,7 @@ use std::io;
 
 use asyncrt::{AsyncValueRef, Balancer, Limiter, Profile, Schedule, TaskGroup};
 use asyncrt_tests::{
-    Gate, leak_checked, on_each_device, on_small_stack, panic_message, pool, single_threaded,
+    DEEP, Gate, leak_checked, on_each_device, on_small_stack, panic_message, pool, single_threaded,
     watchdog,
 };
 
@@ -150,10 +150,10 @@ fn chain(length: usize) -> Profile {
 #[test]
 fn a_million_tasks_on_a_small_stack() {
     on_small_stack(|| {
-        let report = chain(1_000_000).report();
+        let report = chain(DEEP as _).report();
         assert!(!report.is_truncated());
-        assert_eq!(report.tasks(), 1_000_000);
-        assert_eq!(report.critical_path().len(), 1_000_000);
+        assert_eq!(report.tasks(), DEEP as usize);
+        assert_eq!(report.critical_path().len(), DEEP as usize);
         assert!(report.to_string().lines().count() < 40);
     });
 }

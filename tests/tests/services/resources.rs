@@ -1,7 +1,7 @@
 //! The threads and memory that the services take, and give back.
 
 use crate::{HOUR, SOON};
-use asyncrt::{AsyncValueRef, CpuDevice, live_values};
+use asyncrt::live_values;
 use asyncrt_tests::usage::{sleeps, thread_count, thread_names};
 use asyncrt_tests::{Counter, CountingAllocator, alone, eventually, pool};
 use std::thread;
@@ -69,7 +69,7 @@ fn a_million_cancelled_timers_leave_nothing_behind() {
 #[test]
 #[cfg(all(target_pointer_width = "64", not(asyncrt_no_cache)))]
 fn a_service_whose_thread_cannot_start_fails_visibly_and_recovers() {
-    use asyncrt::ErrorKind::Limit;
+    use asyncrt::{AsyncValueRef, CpuDevice, ErrorKind::Limit};
     use asyncrt_tests::{error_kind, usage::limit_address_space_growth};
     const STACK: usize = 1 << 30;
 

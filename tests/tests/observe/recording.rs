@@ -150,7 +150,7 @@ fn chain(length: usize) -> Profile {
 #[test]
 fn a_million_tasks_on_a_small_stack() {
     on_small_stack(|| {
-        let report = chain(DEEP as _).report();
+        let report = chain(DEEP as usize).report();
         assert!(!report.is_truncated());
         assert_eq!(report.tasks(), DEEP as usize);
         assert_eq!(report.critical_path().len(), DEEP as usize);

@@ -112,7 +112,7 @@ fn a_spawned_future_and_its_result_share_one_block() {
         small.assert_blocks_each_at_most(1);
         small.assert_bytes_each_at_most(160);
         // Too large for a cache, so the allocator sees each one.
-        let large = cost_of_futures::<{ 64 << 10 }>(500);
+        let large = cost_of_futures::<{ 64 << 10 }>(2000);
         large.assert_blocks_each_at_most(1);
         large.assert_bytes_each_at_most((64 << 10) + 160);
     });

@@ -223,6 +223,7 @@ fn a_value_that_is_dropped_is_forgotten() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[cfg_attr(asyncrt_no_cache, ignore = "a sanitizer's own thread wakes")]
 fn with_no_wait_no_thread_wakes_and_the_drop_ends_them_all() {
     use asyncrt_tests::usage::{sleeps, thread_count};
     asyncrt_tests::alone(|| {

@@ -36,6 +36,7 @@ fn service_threads_start_on_demand_retire_when_idle_and_come_back() {
 }
 
 #[test]
+#[cfg_attr(asyncrt_no_cache, ignore = "a sanitizer's own thread wakes")]
 fn a_distant_timer_wakes_nobody() {
     alone(|| {
         let device = pool(2);

@@ -28,7 +28,11 @@
 // Each layer uses only those listed before it.
 mod sync;
 
+mod stack;
+
 mod diagnostic;
+
+mod waits;
 
 mod task;
 
@@ -46,6 +50,9 @@ mod fork;
 
 mod kit;
 
+#[cfg(feature = "query")]
+pub mod query;
+
 #[cfg(any(feature = "profile", feature = "tracing"))]
 mod observe;
 
@@ -60,23 +67,14 @@ mod macros;
 #[doc(hidden)]
 pub mod internals;
 
-pub use device::{
-    Buffer, BufferStats, CpuDevice, DeviceBuilder, DeviceError, DeviceRef, DeviceStats,
-};
-#[cfg(feature = "placement")]
-pub use device::{NumaNode, numa_nodes};
-pub use diagnostic::{Diagnostic, ErrorKind, Location, Result};
-pub use flow::{Available, Inputs, Payloads, PayloadsIter, Timer, ValueFuture};
-pub use fork::{Balancer, Done, Schedule, Scope};
-pub use kit::{DiagnosticSink, Limiter, Memo, Progress, TaskGroup};
+pub use device::*;
+pub use diagnostic::*;
+pub use flow::*;
+pub use fork::*;
+pub use kit::*;
 #[cfg(feature = "macros")]
-pub use macros::{dataflow, main, match_type, test};
+pub use macros::*;
 #[cfg(feature = "profile")]
-pub use observe::{
-    PathTask, Profile, ProfileReport, Recorder, StallEntry, StallKind, StallReport, ThreadLoad,
-    name_task,
-};
-pub use pool::{Task, WorkQueue, WorkerStats};
-pub use value::{
-    AnyAsyncValueRef, AsyncValueRef, AsyncView, Promise, TypeId, live_values, register_type,
-};
+pub use observe::*;
+pub use pool::*;
+pub use value::*;

@@ -15,7 +15,7 @@ use std::cell::UnsafeCell;
 use std::ops::Deref;
 use std::process::abort;
 
-use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, Witness};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, RaceCheck, Relaxed, Release};
 
 const EPOCH: usize = 0xff;
 const OPEN: usize = 1 << 8;
@@ -25,7 +25,7 @@ const INSIDE: usize = 1 << 10;
 pub(crate) struct Gate<T> {
     word: AtomicUsize,
     content: UnsafeCell<Option<T>>,
-    witness: Witness,
+    race_check: RaceCheck,
 }
 
 // SAFETY: threads share the content by reference, and any of them may drop it.
@@ -43,7 +43,7 @@ impl<T> Gate<T> {
         Self {
             word: AtomicUsize::new(0),
             content: UnsafeCell::new(None),
-            witness: Witness::new(),
+            race_check: RaceCheck::new(),
         }
     }
 
@@ -53,7 +53,7 @@ impl<T> Gate<T> {
         // ORDERING: Acquire meets the Release that vacated the gate.
         let before = self.word.fetch_or(OCCUPIED, Acquire);
         assert_eq!(before & OCCUPIED, 0, "a gate is opened only when vacant");
-        self.witness.write();
+        self.race_check.write();
         // SAFETY: we are the opener.
         unsafe { *self.content.get() = Some(content) };
         // ORDERING: Release hands the content to the Acquire in `enter`.
@@ -90,7 +90,7 @@ impl<T> Deref for Pass<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        self.0.witness.read();
+        self.0.race_check.read();
         // SAFETY: we are inside, so the content is there and nobody writes it.
         unsafe { (*self.0.content.get()).as_ref().unwrap_unchecked() }
     }
@@ -101,7 +101,7 @@ impl<T> Drop for Pass<'_, T> {
         let gate = self.0;
         // ORDERING: Release puts what we did inside before the last one's Acquire.
         if gate.word.fetch_sub(INSIDE, AcqRel) & !EPOCH == OCCUPIED | INSIDE {
-            gate.witness.write();
+            gate.race_check.write();
             // SAFETY: the gate is closed and we are the last one out.
             let content = unsafe { (*gate.content.get()).take() };
             // ORDERING: Release, to the next `open`.

@@ -8,7 +8,7 @@ use crate::diagnostic::Result;
 use crate::pool::{self, DeviceId, Urgency, Wait, closed, context};
 use crate::probe::probe;
 use crate::sync::{Arc, spin_for};
-use crate::task::Task;
+use crate::task::Runnable;
 
 /// A two-byte, copyable handle to a [`CpuDevice`](crate::CpuDevice), with all the methods that
 /// give it work or wait for that work.
@@ -70,11 +70,11 @@ impl DeviceRef {
     /// The task for a user's closure that gives no result.
     #[inline(always)]
     #[cfg_attr(feature = "profile", track_caller)]
-    pub(super) fn bare_task(self, work: impl FnOnce() + Send + 'static) -> Task {
+    pub(super) fn bare_task(self, work: impl FnOnce() + Send + 'static) -> Runnable {
         probe!(if crate::probe::is_on(self) {
             return self.observed_task(work);
         });
-        Task::new(work)
+        Runnable::new(work)
     }
 
     #[inline(always)]
@@ -93,7 +93,7 @@ impl DeviceRef {
     }
 
     #[inline(always)]
-    pub(crate) fn submit(self, task: Task, urgency: Urgency) {
+    pub(crate) fn submit(self, task: Runnable, urgency: Urgency) {
         context::with_worker(self.0, |worker| match worker {
             Some(worker) => worker.push(task, urgency),
             None => self.submit_shared(task),
@@ -102,11 +102,11 @@ impl DeviceRef {
 
     /// Queues a task behind the work that has come from outside the device.
     #[inline(never)]
-    pub(crate) fn submit_shared(self, task: Task) {
+    pub(crate) fn submit_shared(self, task: Runnable) {
         match table::enter(self.0) {
             Some(open) => open.scheduler.submit(task),
             None => context::with_frame_of(self.0, |frame| match frame {
-                Some(frame) => frame.seat.submit(task),
+                Some(frame) => frame.runner.submit(task),
                 None => closed::run(self.0, task),
             }),
         }
@@ -135,13 +135,13 @@ impl DeviceRef {
     }
 
     /// Discards the tasks that this thread queued last, for as long as they are spent.
-    pub(crate) fn sweep(self) {
+    pub(crate) fn drop_spent_tasks(self) {
         context::with_worker(self.0, |worker| match worker {
-            Some(worker) => worker.sweep(),
+            Some(worker) => worker.drop_spent_tasks(),
             None => {
-                closed::sweep();
+                closed::drop_spent_tasks();
                 if let Some(core) = self.core() {
-                    core.scheduler.sweep();
+                    core.scheduler.drop_spent_tasks();
                 }
             }
         });

@@ -4,8 +4,8 @@ mod allocate;
 #[allow(unsafe_code)]
 mod buffer;
 mod builder;
+mod callbacks;
 mod cpu;
-mod errands;
 mod error;
 #[allow(unsafe_code)]
 pub(crate) mod gate;

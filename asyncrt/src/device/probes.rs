@@ -5,7 +5,7 @@ use std::panic::Location;
 use super::{CpuDevice, DeviceError, DeviceRef};
 use crate::pool::DeviceId;
 use crate::probe::{self, Device, Options};
-use crate::task::Task;
+use crate::task::Runnable;
 
 impl From<DeviceId> for Device {
     #[inline(always)]
@@ -39,8 +39,8 @@ impl DeviceRef {
     #[cold]
     #[inline(never)]
     #[track_caller]
-    pub(super) fn observed_task(self, work: impl FnOnce() + Send + 'static) -> Task {
-        let mut task = probe::Task::new(self, Location::caller());
-        Task::new(move || task.run(work))
+    pub(super) fn observed_task(self, work: impl FnOnce() + Send + 'static) -> Runnable {
+        let mut task = probe::TaskProbe::new(self, Location::caller());
+        Runnable::new(move || task.run(work))
     }
 }

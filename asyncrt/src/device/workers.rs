@@ -12,7 +12,7 @@ impl DeviceRef {
     /// every task sees index 0.
     #[must_use]
     pub fn worker_index(self) -> Option<usize> {
-        context::with_frame_of(self.id(), |frame| frame?.seat.worker_index())
+        context::with_frame_of(self.id(), |frame| frame?.runner.worker_index())
     }
 
     /// Queues a task that only the worker with that index may run, after those given to it earlier.

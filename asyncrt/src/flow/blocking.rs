@@ -2,7 +2,7 @@
 
 use crate::device::DeviceRef;
 use crate::diagnostic::{Result, unless_failed};
-use crate::pool::Errand;
+use crate::pool::Callback;
 use crate::probe::probe;
 use crate::task::catch;
 use crate::value::AsyncValueRef;
@@ -42,14 +42,14 @@ impl DeviceRef {
         f: impl FnOnce() -> Result<R> + Send + 'static,
     ) -> AsyncValueRef<R> {
         let (promise, value) = AsyncValueRef::promise(self);
-        let errand: Errand = Box::new(|turn| {
+        let callback: Callback = Box::new(|turn| {
             promise.complete(catch(|| unless_failed(turn, |()| f())).unwrap_or_else(Err));
         });
-        probe!(let errand: Errand = match crate::value::hooked::producer(&value) {
-            Some(mut task) => Box::new(move |turn| task.run(|| errand(turn))),
-            None => errand,
+        probe!(let callback: Callback = match crate::value::hooked::producer(&value) {
+            Some(mut task) => Box::new(move |turn| task.run(|| callback(turn))),
+            None => callback,
         });
-        self.offload(errand);
+        self.offload(callback);
         value
     }
 }

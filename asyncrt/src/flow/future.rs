@@ -10,7 +10,7 @@ use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::pool::{Mode, Signal, Wait};
 use crate::probe::probe;
-use crate::task::Task;
+use crate::task::Runnable;
 use crate::value::raw::Receiver;
 use crate::value::{AsyncValueRef, hooked};
 
@@ -189,7 +189,7 @@ impl DeviceRef {
     fn let_queued_tasks_run(self) {
         let wait = Wait::new(self.id(), Signal::new(1), Mode::Patient);
         let signal = wait.signal.clone();
-        self.submit_shared(Task::new(move || signal.set()));
+        self.submit_shared(Runnable::new(move || signal.set()));
         self.block(&wait).expect("a patient wait cannot fail");
     }
 }

@@ -6,6 +6,7 @@ mod future;
 mod inputs;
 mod map;
 mod payloads;
+mod pending;
 mod ring;
 mod roster;
 mod spawn;

@@ -3,9 +3,8 @@
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use smallvec::SmallVec;
-
 use super::inputs::{Inputs, outcome};
+use super::pending::{Pending, pending};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::pool::{Mode, Signal, Wait, context};
@@ -14,18 +13,6 @@ use crate::probe::probe;
 use crate::value::hooked;
 use crate::value::raw::Receiver;
 use crate::value::{AnyAsyncValueRef, AsyncValueRef};
-
-type Pending<'a> = SmallVec<[&'a AnyAsyncValueRef; 4]>;
-
-fn pending(inputs: &(impl Inputs + ?Sized)) -> Pending<'_> {
-    let mut pending = Pending::new();
-    inputs.visit(&mut |input, _| {
-        if !input.is_ready() {
-            pending.push(input);
-        }
-    });
-    pending
-}
 
 #[cold]
 fn timed_out(limit: Duration) -> Diagnostic {
@@ -167,34 +154,7 @@ impl DeviceRef {
         self.shuffle(inputs);
         let ours = inputs.iter().filter(|input| input.device() == self);
         if ours.filter(|input| input.run_unstarted()).count() > 0 {
-            self.sweep();
+            self.drop_spent_tasks();
         }
-    }
-
-    /// Returns whether all are ready, which only a deadline can prevent.
-    fn block_for(
-        self,
-        mut pending: Pending<'_>,
-        mode: Mode,
-        deadline: Option<Instant>,
-    ) -> Result<bool> {
-        let mut all_ready = || {
-            while pending.last().is_some_and(|input| input.is_ready()) {
-                pending.pop();
-            }
-            pending.is_empty()
-        };
-        if all_ready() || (mode == Mode::Value && self.spin_until(all_ready)) {
-            return Ok(true);
-        }
-        let wait = Wait {
-            deadline,
-            ..Wait::new(self.id(), Signal::new(pending.len()), mode)
-        };
-        pending
-            .iter()
-            .for_each(|input| input.count_down_when_ready(&wait.signal));
-        self.block(&wait)?;
-        Ok(pending.iter().all(|input| input.is_ready()))
     }
 }

@@ -15,7 +15,7 @@ use crate::diagnostic::{abort_on_unwind, discard_panic};
 use crate::pool::{Mode, Signal, Urgency, Wait, forks};
 use crate::probe::probe;
 use crate::sync::{Arc, Mutex};
-use crate::task::{Job, Task};
+use crate::task::{Job, Runnable};
 
 type Work<'a> = Box<dyn FnOnce() + Send + 'a>;
 /// A task, and its place in the order of spawning.
@@ -152,7 +152,7 @@ impl<'env> Scope<'_, 'env> {
                 tasks.unfinished == 0 || !tasks.queued.is_empty()
             });
         }
-        self.device.sweep();
+        self.device.drop_spent_tasks();
     }
 
     pub(super) fn has_queued(&self) -> bool {
@@ -211,7 +211,7 @@ impl<'scope> Scope<'scope, '_> {
             owner.set();
         }
         self.device
-            .submit(Task::new(self.tasks.clone()), Urgency::Parallel);
+            .submit(Runnable::new(self.tasks.clone()), Urgency::Parallel);
     }
 
     /// The device that the tasks run on.

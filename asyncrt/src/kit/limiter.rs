@@ -8,7 +8,7 @@ use crate::diagnostic::Result;
 use crate::pool::Urgency;
 use crate::probe::probe;
 use crate::sync::{Arc, Mutex};
-use crate::task::{Task, catch};
+use crate::task::{Runnable, catch};
 use crate::value::AsyncValueRef;
 
 /// Holds tasks back while the summed weight of the running ones would pass a budget, such as bytes
@@ -114,7 +114,7 @@ impl Limiter {
         drop(queue);
         for _ in 0..admitted {
             let limiter = self.clone();
-            let task = Task::new(move || limiter.run_first());
+            let task = Runnable::new(move || limiter.run_first());
             self.0.device.submit(task, Urgency::Parallel);
         }
     }

@@ -45,10 +45,10 @@ fn aside(frame: Option<&Frame<'_>>, wait: &Wait, sleep: impl FnOnce()) -> Result
         sleep();
         return Ok(());
     };
-    frame.seat.step_aside(wait)?;
+    frame.runner.step_aside(wait)?;
     frame.aside.set(true);
     let result = aside(frame.parent, wait, sleep);
     frame.aside.set(false);
-    frame.seat.step_back(wait);
+    frame.runner.step_back(wait);
     result
 }

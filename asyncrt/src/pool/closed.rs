@@ -6,13 +6,13 @@ use std::mem::{self, ManuallyDrop};
 
 use super::{DeviceId, Wait, context};
 use crate::sync::local;
-use crate::task::Task;
+use crate::task::Runnable;
 
 struct Backlog {
     /// Whether a call further down the stack will run the queue.
     deferring: Cell<bool>,
     /// Holds no memory while it is empty, so it needs no destructor.
-    queue: RefCell<ManuallyDrop<VecDeque<(DeviceId, Task)>>>,
+    queue: RefCell<ManuallyDrop<VecDeque<(DeviceId, Runnable)>>>,
 }
 
 local! {
@@ -23,7 +23,7 @@ local! {
 }
 
 /// Runs `task`: before returning, or else before the enclosing [`defer`] does.
-pub(crate) fn run(device: DeviceId, task: Task) {
+pub(crate) fn run(device: DeviceId, task: Runnable) {
     defer(|| BACKLOG.with(|backlog| backlog.queue.borrow_mut().push_back((device, task))));
 }
 
@@ -55,7 +55,7 @@ pub(super) fn drain_then<R>(wait: &Wait, block: impl FnOnce() -> R) -> R {
 }
 
 /// Discards the newest deferred tasks for as long as they are spent.
-pub(crate) fn sweep() {
+pub(crate) fn drop_spent_tasks() {
     let pop = |backlog: &Backlog| {
         let mut queue = backlog.queue.borrow_mut();
         queue.back()?.1.is_spent().then(|| queue.pop_back())?

@@ -8,14 +8,14 @@ use std::cell::Cell;
 use std::{iter, ptr};
 
 use super::forks::Forker;
-use super::scheduler::Seat;
+use super::scheduler::Runner;
 use super::{DeviceId, Worker};
 use crate::sync::local;
-use crate::task::{Task, catch};
+use crate::task::{Runnable, catch};
 
 pub(crate) struct Frame<'a> {
     pub(crate) device: DeviceId,
-    pub(crate) seat: &'a dyn Seat,
+    pub(crate) runner: &'a dyn Runner,
     /// Below this stack address, `wait` no longer runs tasks on top of the caller.
     pub(crate) stack_floor: usize,
     /// Whether the seat has been given up for a blocking call further up the stack.
@@ -64,7 +64,7 @@ impl<T: Copy> Drop for Restore<'_, T> {
 /// Runs `f` in a new frame. `worker` is `seat` again, if that is a pool's worker.
 pub(super) fn enter<R>(
     device: DeviceId,
-    seat: &dyn Seat,
+    runner: &dyn Runner,
     worker: Option<&Worker>,
     stack_floor: usize,
     f: impl FnOnce() -> R,
@@ -72,7 +72,7 @@ pub(super) fn enter<R>(
     with_frame(|parent| {
         let frame = Frame {
             device,
-            seat,
+            runner,
             stack_floor,
             aside: Cell::new(false),
             parent,
@@ -164,13 +164,13 @@ pub(crate) fn contain<R>(f: impl FnOnce() -> R) -> Option<R> {
 fn keep_panic(panic: crate::Diagnostic) {
     with_frame_of(running().unwrap_or(DeviceId::NONE), |frame| {
         if let Some(frame) = frame {
-            frame.seat.keep_panic(panic);
+            frame.runner.keep_panic(panic);
         }
     });
 }
 
 /// Runs a task anywhere but in a worker's loop, and queues the successor that it hands on.
-pub(crate) fn run(task: Task) {
+pub(crate) fn run(task: Runnable) {
     if let Some(successor) = contain(|| task.run()).flatten() {
         push_successor(successor);
     }
@@ -178,13 +178,13 @@ pub(crate) fn run(task: Task) {
 
 /// Queues a task that was made runnable for this thread's worker.
 #[inline(always)]
-pub(crate) fn push_successor(task: Task) {
+pub(crate) fn push_successor(task: Runnable) {
     push_here(task, super::Urgency::Next);
 }
 
 /// Queues a task of the device that [`worker_device`] names.
 #[inline(always)]
-pub(crate) fn push_here(task: Task, urgency: super::Urgency) {
+pub(crate) fn push_here(task: Runnable, urgency: super::Urgency) {
     with_worker(worker_device(), |worker| {
         worker
             .expect("only a worker is handed tasks")

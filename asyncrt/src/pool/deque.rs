@@ -28,7 +28,7 @@ use crate::sync::{
     Acquire, Arc, AtomicPtr, AtomicU64, AtomicUsize, CachePadded, Mutex, Relaxed, Release, SeqCst,
     capacity, fence,
 };
-use crate::task::{Task, TaskHeader};
+use crate::task::{Runnable, TaskHeader};
 
 const FIRST_CAPACITY: usize = capacity(256, 2);
 /// How many entries a thief takes from a long deque.
@@ -171,7 +171,7 @@ impl Deque {
     }
 
     #[inline(always)]
-    pub(crate) fn push(&self, task: Task) {
+    pub(crate) fn push(&self, task: Runnable) {
         let tail = self.tail();
         if tail.wrapping_sub(self.known_head.get()) >= self.slots().len() as u64 {
             self.make_room(tail);
@@ -235,7 +235,7 @@ impl Deque {
 
     /// Takes the newest entry; or the oldest, when thieves might have a claim to the newest.
     #[inline(always)]
-    pub(crate) fn pop(&self) -> Option<Task> {
+    pub(crate) fn pop(&self) -> Option<Runnable> {
         let tail = self.tail();
         let last = tail.wrapping_sub(1);
         // ORDERING: Relaxed. The first look only picks a path, and the fence orders the second.
@@ -264,7 +264,7 @@ impl Deque {
     }
 
     #[inline(always)]
-    pub(crate) fn pop_oldest(&self) -> Option<Task> {
+    pub(crate) fn pop_oldest(&self) -> Option<Runnable> {
         let tail = self.tail();
         // ORDERING: Relaxed, as the exchange checks it.
         let mut head = self.shared.thieves.head.load(Relaxed);
@@ -294,9 +294,9 @@ impl Deque {
 /// # Safety
 /// `entry` was pushed, and the caller is the only one to have won it.
 #[inline(always)]
-unsafe fn adopt(entry: *mut TaskHeader) -> Task {
+unsafe fn adopt(entry: *mut TaskHeader) -> Runnable {
     // SAFETY: `push` gave up a task to store this pointer.
-    unsafe { Task::from_raw(NonNull::new_unchecked(entry)) }
+    unsafe { Runnable::from_raw(NonNull::new_unchecked(entry)) }
 }
 
 impl Stealer {
@@ -316,7 +316,7 @@ impl Stealer {
 
     /// Takes the oldest entry. From a long deque it also moves a batch into `own`. It may fail when
     /// it races with another taker.
-    pub(crate) fn steal(&self, own: &Deque) -> Option<Task> {
+    pub(crate) fn steal(&self, own: &Deque) -> Option<Runnable> {
         let mut taken = [ptr::null_mut(); BATCH];
         // ORDERING: Relaxed, as the fence orders it.
         self.thieves.reading.fetch_add(1, Relaxed);

@@ -15,7 +15,7 @@
 //!
 //! Nearly all forks are deep and nearly all thefts are shallow. So thieves keep below `public`, and
 //! from there up the owner takes a fork back with no atomic operation, leaving the slot stale: it
-//! lowers `top`, runs a [light](lopsided) fence, and reads `public`. A thief that has run out of
+//! lowers `top`, runs a [light](asymmetric_fence) fence, and reads `public`. A thief that has run out of
 //! public forks raises `public`, runs a heavy fence, and reads `top`. So for each fork, either the
 //! owner sees that it has become public and swaps, or the thief sees that it is gone. The thief
 //! needs nothing from the owner. `public` changes only under the lock that thieves hold to steal.
@@ -30,8 +30,8 @@ use std::{ptr, thread};
 use super::theft::Theft;
 use crate::diagnostic::{abort_on_unwind, discard_panic};
 use crate::sync::{
-    Acquire, Arc, AtomicBool, AtomicPtr, AtomicUsize, Mutex, Relaxed, Release, Witness, capacity,
-    lopsided,
+    Acquire, Arc, AtomicBool, AtomicPtr, AtomicUsize, Mutex, RaceCheck, Relaxed, Release,
+    asymmetric_fence, capacity,
 };
 
 /// How deeply `join`s nest on one thread before they take a slower way.
@@ -42,7 +42,7 @@ const STOLEN: *mut ForkHeader = ptr::without_provenance_mut(1);
 
 /// The value of `public` that makes a window of levels from `depth` up public.
 fn window_from(depth: usize) -> usize {
-    if lopsided::is_available() {
+    if asymmetric_fence::is_available() {
         depth + WINDOW
     } else {
         DEPTH
@@ -52,7 +52,7 @@ fn window_from(depth: usize) -> usize {
 #[repr(C, align(2))]
 struct ForkHeader {
     run: unsafe fn(*mut ForkHeader),
-    witness: Witness,
+    race_check: RaceCheck,
 }
 
 #[repr(C)]
@@ -69,7 +69,7 @@ impl<F: FnOnce() -> R + Send, R: Send> Fork<F, R> {
     unsafe fn stolen_result(fork: *mut Self) -> thread::Result<R> {
         // SAFETY: the thief has written the result and let go.
         unsafe {
-            (*fork).header.witness.write();
+            (*fork).header.race_check.write();
             (*fork).result.assume_init_read()
         }
     }
@@ -80,7 +80,7 @@ impl<F: FnOnce() -> R + Send, R: Send> Fork<F, R> {
         let fork = fork.cast::<Self>();
         // SAFETY: the owner neither touches the fork nor returns until the theft is done.
         unsafe {
-            (*fork).header.witness.write();
+            (*fork).header.race_check.write();
             let work = ManuallyDrop::take(&mut (*fork).work);
             (*fork).result.write(catch_unwind(AssertUnwindSafe(work)));
         }
@@ -138,7 +138,7 @@ impl ForkStack {
             }
             self.public.store(depth + WINDOW, Relaxed);
             // ORDERING: pairs with the light fence in `join`.
-            if !lopsided::heavy() {
+            if !asymmetric_fence::heavy() {
                 self.public.store(public, Relaxed);
                 return None;
             }
@@ -236,7 +236,7 @@ impl Forker {
         let mut fork = Fork::<F, B> {
             header: ForkHeader {
                 run: Fork::<F, B>::run_stolen,
-                witness: Witness::new(),
+                race_check: RaceCheck::new(),
             },
             work: ManuallyDrop::new(b),
             result: MaybeUninit::uninit(),
@@ -271,7 +271,7 @@ impl Forker {
     fn retract(&self, depth: usize) -> bool {
         self.stack.top.store(depth, Release);
         // ORDERING: pairs with the heavy fence in `oldest_public`.
-        lopsided::light();
+        asymmetric_fence::light();
         depth >= self.stack.public.load(Relaxed)
     }
 

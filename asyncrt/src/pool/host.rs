@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::ledger::Ledger;
-use super::scheduler::Seat;
+use super::scheduler::Runner;
 use super::{DeviceId, Scheduler, Signal, Wait, WorkerStats, closed, context};
 use crate::diagnostic::{Contained, Diagnostic, Result};
 use crate::sync::{Acquire, Arc, AtomicUsize, Mutex, Relaxed, Release};
@@ -49,7 +49,7 @@ pub trait WorkQueue: Send + Sync + 'static {
 /// the dropping thread, like all work for a closed device, so nothing is lost.
 #[must_use = "dropping a task closes its device"]
 pub struct Task {
-    work: Option<task::Task>,
+    work: Option<task::Runnable>,
     account: Arc<Account>,
 }
 
@@ -130,12 +130,12 @@ impl Account {
     }
 }
 
-impl Seat for Account {
+impl Runner for Account {
     fn keep_panic(&self, panic: Diagnostic) {
         self.ledger.lock().keep_panic(panic);
     }
 
-    fn submit(&self, task: task::Task) {
+    fn submit(&self, task: task::Runnable) {
         // The seat is asked only once the device has closed.
         closed::run(self.id, task);
     }
@@ -176,7 +176,7 @@ impl Host {
 }
 
 impl Scheduler for Host {
-    fn submit(&self, work: task::Task) {
+    fn submit(&self, work: task::Runnable) {
         self.account.activate();
         let task = Task {
             work: Some(work),
@@ -212,7 +212,7 @@ impl Scheduler for Host {
     }
 
     fn keep_panic(&self, panic: Diagnostic) {
-        Seat::keep_panic(&*self.account, panic);
+        Runner::keep_panic(&*self.account, panic);
     }
 
     fn take_panic(&self) -> Option<Diagnostic> {

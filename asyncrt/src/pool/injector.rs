@@ -8,13 +8,13 @@
 use std::alloc::Layout;
 use std::ptr::{self, NonNull};
 
-use crate::sync::{Acquire, AtomicBool, AtomicPtr, Mutex, Relaxed, Release, Witness};
-use crate::task::{Task, block};
+use crate::sync::{Acquire, AtomicBool, AtomicPtr, Mutex, RaceCheck, Relaxed, Release};
+use crate::task::{Runnable, slab};
 
 struct Node {
     next: *mut Node,
-    task: Task,
-    witness: Witness,
+    task: Runnable,
+    race_check: RaceCheck,
 }
 
 /// A list of nodes, oldest first.
@@ -39,8 +39,8 @@ impl Injector {
         }
     }
 
-    pub(crate) fn push(&self, task: Task) {
-        let node = block::allocate(Layout::new::<Node>())
+    pub(crate) fn push(&self, task: Runnable) {
+        let node = slab::allocate(Layout::new::<Node>())
             .cast::<Node>()
             .as_ptr();
         node.expose_provenance();
@@ -50,7 +50,7 @@ impl Injector {
             node.write(Node {
                 next,
                 task,
-                witness: Witness::new(),
+                race_check: RaceCheck::new(),
             })
         };
         // ORDERING: Release hands the node and its task to the Acquire swap in `pop`. Later pushes
@@ -70,7 +70,7 @@ impl Injector {
     }
 
     #[inline]
-    pub(crate) fn pop(&self) -> Option<Task> {
+    pub(crate) fn pop(&self) -> Option<Runnable> {
         if self.has_work() {
             self.pop_locked()
         } else {
@@ -78,7 +78,7 @@ impl Injector {
         }
     }
 
-    fn pop_locked(&self) -> Option<Task> {
+    fn pop_locked(&self) -> Option<Runnable> {
         let mut backlog = self.backlog.lock();
         if backlog.0.is_null() {
             // ORDERING: Acquire meets the Release exchange in `push`.
@@ -86,7 +86,7 @@ impl Injector {
             while !stack.is_null() {
                 // SAFETY: the swap made every node of the stack ours.
                 let older = unsafe {
-                    (*stack).witness.write();
+                    (*stack).race_check.write();
                     ptr::replace(&raw mut (*stack).next, backlog.0)
                 };
                 (backlog.0, stack) = (stack, ptr::with_exposed_provenance_mut(older.addr()));
@@ -100,7 +100,7 @@ impl Injector {
         self.has_backlog.store(!node.next.is_null(), Relaxed);
         drop(backlog);
         // SAFETY: `push` allocated it, and its contents have moved out.
-        unsafe { block::free(oldest.cast(), Layout::new::<Node>()) };
+        unsafe { slab::free(oldest.cast(), Layout::new::<Node>()) };
         Some(node.task)
     }
 }

@@ -5,12 +5,12 @@
 //! has gone. [`context`] records which of them the calling thread is working for.
 
 mod blocking;
+mod callback;
 pub(crate) mod closed;
 #[allow(unsafe_code)]
 pub(crate) mod context;
 #[allow(unsafe_code)]
 pub(crate) mod deque;
-mod errand;
 #[allow(unsafe_code)]
 pub(crate) mod forks;
 mod host;
@@ -32,7 +32,7 @@ mod timers;
 mod worker;
 
 pub(crate) use blocking::block;
-pub(crate) use errand::Errand;
+pub(crate) use callback::Callback;
 pub(crate) use host::Host;
 pub use host::{Task, WorkQueue};
 pub use lane::WorkerStats;

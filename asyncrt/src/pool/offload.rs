@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::errand::{Errand, RETIRE_AFTER, finish};
+use super::callback::{Callback, RETIRE_AFTER, finish};
 use super::threads::Threads;
 use super::{DeviceId, Mode, Scheduler, Signal, ThreadConfig, Wait, context};
 use crate::diagnostic::{Diagnostic, ErrorKind};
@@ -19,7 +19,7 @@ pub(crate) struct Offload {
 
 #[derive(Default)]
 struct State {
-    queue: VecDeque<Errand>,
+    queue: VecDeque<Callback>,
     /// Threads that will look at the queue again.
     threads: usize,
     /// Most recent last. That one is called first, so that the others can retire.
@@ -44,8 +44,8 @@ impl Offload {
         })
     }
 
-    /// Calls `errand` on one of the threads. The caller keeps the scheduler from finishing meanwhile.
-    pub(crate) fn submit(self: &Arc<Self>, errand: Errand) {
+    /// Calls `callback` on one of the threads. The caller keeps the scheduler from finishing meanwhile.
+    pub(crate) fn submit(self: &Arc<Self>, callback: Callback) {
         self.scheduler.hold();
         let mut state = self.state.lock();
         if let Some(call) = state.idle.pop() {
@@ -62,28 +62,28 @@ impl Offload {
                     let message =
                         format!("a blocking task needs a thread, and none could start: {error}");
                     let refusal = Diagnostic::of_kind(ErrorKind::Limit, message);
-                    return finish(errand, Err(refusal), &*self.scheduler);
+                    return finish(callback, Err(refusal), &*self.scheduler);
                 }
             }
         }
-        state.queue.push_back(errand);
+        state.queue.push_back(callback);
     }
 
     fn run_thread(&self) {
         self.threads.started(None, &*self.scheduler);
-        while let Some(errand) = self.await_errand() {
-            finish(errand, Ok(()), &*self.scheduler);
+        while let Some(callback) = self.await_errand() {
+            finish(callback, Ok(()), &*self.scheduler);
         }
         self.threads.stopping(None, &*self.scheduler);
         self.threads.join_retired();
     }
 
     /// Returns nothing when the thread should end.
-    fn await_errand(&self) -> Option<Errand> {
+    fn await_errand(&self) -> Option<Callback> {
         let mut state = self.state.lock();
         loop {
-            if let Some(errand) = state.queue.pop_front() {
-                return Some(errand);
+            if let Some(callback) = state.queue.pop_front() {
+                return Some(callback);
             }
             state.queue.shrink_to_fit();
             if state.closed {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::{Pool, Signal, WorkerStats};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::sync::{Arc, has_passed};
-use crate::task::Task;
+use crate::task::Runnable;
 
 /// A slot of the device table, and which of that slot's tenants is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,7 +83,7 @@ impl Wait {
 /// A device's tasks, as threads outside it see them.
 pub(crate) trait Scheduler: Send + Sync + 'static {
     /// Queues a task. Never called after `close`.
-    fn submit(&self, task: Task);
+    fn submit(&self, task: Runnable);
 
     /// Blocks the calling thread, which is not running one of this device's tasks, until `wait`
     /// is over.
@@ -106,7 +106,7 @@ pub(crate) trait Scheduler: Send + Sync + 'static {
     fn take_panic(&self) -> Option<Diagnostic>;
 
     /// Discards the newest queued tasks for as long as they are spent.
-    fn sweep(&self) {}
+    fn drop_spent_tasks(&self) {}
 
     /// A number below `choices`, if this scheduler shuffles work by a seed.
     fn pick(&self, _choices: usize) -> Option<usize> {
@@ -122,12 +122,12 @@ pub(crate) trait Scheduler: Send + Sync + 'static {
 }
 
 /// A thread's place in a scheduler, while it runs that scheduler's tasks.
-pub(crate) trait Seat {
+pub(crate) trait Runner {
     /// See [`Scheduler::keep_panic`].
     fn keep_panic(&self, panic: Diagnostic);
 
     /// Queues a task. Unlike [`Scheduler::submit`], it also works while the device is closing.
-    fn submit(&self, task: Task);
+    fn submit(&self, task: Runnable);
 
     /// Gives the place up because the thread is about to block.
     fn step_aside(&self, wait: &Wait) -> Result<()>;

@@ -11,12 +11,12 @@ use std::io;
 
 use super::ledger::Ledger;
 use super::rng::Rng;
-use super::scheduler::Seat;
+use super::scheduler::Runner;
 use super::threads::Threads;
 use super::{DeviceId, Mode, Scheduler, Signal, ThreadConfig, Wait, WorkerStats, context};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::sync::{Arc, Mutex};
-use crate::task::Task;
+use crate::task::Runnable;
 
 pub(crate) struct Seeded {
     id: DeviceId,
@@ -26,13 +26,13 @@ pub(crate) struct Seeded {
 
 struct State {
     rng: Rng,
-    queue: Vec<Task>,
+    queue: Vec<Runnable>,
     suspended: Vec<Suspended>,
     /// The runners that have no task, by their turn signals.
     idle: Vec<Arc<Signal>>,
     runners: usize,
     /// The task for the idle runner whose turn has just been set.
-    drawn: Option<Task>,
+    drawn: Option<Runnable>,
     running: bool,
     drivers: Vec<Arc<Signal>>,
     /// Drivers that are done, and return once the running task has stopped.
@@ -134,7 +134,7 @@ impl Seeded {
     ) -> Result<(), E> {
         let turn = Signal::new(1);
         let index = (state.runners == 0).then_some(0);
-        let runner = Runner {
+        let runner = SeededRunner {
             seeded: self.clone(),
             turn: RefCell::new(turn.clone()),
         };
@@ -157,13 +157,13 @@ impl Seeded {
     }
 }
 
-struct Runner {
+struct SeededRunner {
     seeded: Arc<Seeded>,
     /// Set when this runner may go on.
     turn: RefCell<Arc<Signal>>,
 }
 
-impl Runner {
+impl SeededRunner {
     fn new_turn(&self) -> Arc<Signal> {
         let turn = Signal::new(1);
         self.turn.replace(turn.clone());
@@ -195,12 +195,12 @@ impl Runner {
     }
 }
 
-impl Seat for Runner {
+impl Runner for SeededRunner {
     fn keep_panic(&self, panic: Diagnostic) {
         self.seeded.keep_panic(panic);
     }
 
-    fn submit(&self, task: Task) {
+    fn submit(&self, task: Runnable) {
         self.seeded.submit(task);
     }
 
@@ -251,7 +251,7 @@ impl Seat for Runner {
 }
 
 impl Scheduler for Seeded {
-    fn submit(&self, task: Task) {
+    fn submit(&self, task: Runnable) {
         self.change(|state| state.queue.push(task));
     }
 
@@ -304,7 +304,7 @@ impl Scheduler for Seeded {
         self.state.lock().ledger.panic.take()
     }
 
-    fn sweep(&self) {
+    fn drop_spent_tasks(&self) {
         let pop = || self.state.lock().queue.pop_if(|task| task.is_spent());
         while let Some(task) = pop() {
             context::run(task);

@@ -14,7 +14,7 @@ use super::worker::Role;
 use super::{DeviceId, Mode, Scheduler, Signal, ThreadConfig, Wait, Worker, WorkerStats, context};
 use crate::diagnostic::Diagnostic;
 use crate::sync::{self, Arc, AtomicUsize, CachePadded, Mutex, Relaxed};
-use crate::task::Task;
+use crate::task::Runnable;
 
 /// A pool with no workers is a single-threaded device: its tasks run on *guests*, the threads that
 /// block on it.
@@ -161,7 +161,7 @@ impl Pool {
     }
 
     /// Queues a task that only the worker `index` may run.
-    pub(crate) fn submit_to(&self, index: usize, task: Task) {
+    pub(crate) fn submit_to(&self, index: usize, task: Runnable) {
         self.workers[index].mail.push(task);
         // The worker looks at its mail under this lock before it sleeps.
         self.wake_for_mail(&mut self.state.lock());
@@ -175,7 +175,7 @@ impl State {
 }
 
 impl Scheduler for Pool {
-    fn submit(&self, task: Task) {
+    fn submit(&self, task: Runnable) {
         self.injector.push(task);
         self.announce_injected();
     }

@@ -5,13 +5,13 @@ use std::mem;
 use std::sync::Weak;
 use std::time::{Duration, Instant};
 
-use super::errand::{Errand, RETIRE_AFTER, finish};
-use super::scheduler::Seat;
+use super::callback::{Callback, RETIRE_AFTER, finish};
+use super::scheduler::Runner;
 use super::threads::Threads;
 use super::{DeviceId, Scheduler, ThreadConfig, Wait, context};
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::sync::{Arc, Condvar, Mutex};
-use crate::task::Task;
+use crate::task::Runnable;
 
 /// When a timer is due, and a serial number that keeps timers of one instant in order.
 type Key = (Duration, u64);
@@ -29,7 +29,7 @@ pub(crate) struct Timers {
 #[derive(Default)]
 struct State {
     /// A tree and not a heap, so that a cancelled timer gives its memory back at once.
-    set: BTreeMap<Key, Errand>,
+    set: BTreeMap<Key, Callback>,
     serial: u64,
     /// The thread will look at the timers again by this time. `None` if there is no thread.
     next_look: Option<Duration>,
@@ -59,8 +59,8 @@ impl Timers {
         })
     }
 
-    /// Calls `errand` once `delay` has passed. The caller keeps the device open meanwhile.
-    pub(crate) fn set(self: &Arc<Self>, delay: Duration, errand: Errand) -> Option<Alarm> {
+    /// Calls `callback` once `delay` has passed. The caller keeps the device open meanwhile.
+    pub(crate) fn set(self: &Arc<Self>, delay: Duration, callback: Callback) -> Option<Alarm> {
         let due = self.origin.elapsed().saturating_add(delay);
         self.scheduler.hold();
         let mut state = self.state.lock();
@@ -70,14 +70,14 @@ impl Timers {
                 drop(state);
                 let message = format!("a timer needs a thread, and none could start: {error}");
                 let refusal = Diagnostic::of_kind(ErrorKind::Limit, message);
-                finish(errand, Err(refusal), &*self.scheduler);
+                finish(callback, Err(refusal), &*self.scheduler);
                 return None;
             }
             state.next_look = Some(Duration::ZERO);
         }
         state.serial += 1;
         let key = (due, state.serial);
-        state.set.insert(key, errand);
+        state.set.insert(key, callback);
         self.look_by(&mut state, due);
         Some(Alarm {
             timers: Arc::downgrade(self),
@@ -95,14 +95,14 @@ impl Timers {
 
     fn run_thread(&self) {
         self.threads.started(None, &*self.scheduler);
-        while let Some(errand) = self.await_due() {
-            context::running_as(self.id, || finish(errand, Ok(()), &*self.scheduler));
+        while let Some(callback) = self.await_due() {
+            context::running_as(self.id, || finish(callback, Ok(()), &*self.scheduler));
         }
         self.threads.join_retired();
     }
 
     /// Sleeps until a timer is due. Returns nothing when the thread should end.
-    fn await_due(&self) -> Option<Errand> {
+    fn await_due(&self) -> Option<Callback> {
         let mut state = self.state.lock();
         let mut idle = None;
         loop {
@@ -145,8 +145,8 @@ impl Timers {
         let closed = Self::closed();
         let seat = LastCall(&*self.scheduler);
         context::enter(self.id, &seat, None, usize::MAX, || {
-            for errand in set.into_values() {
-                finish(errand, Err(closed.clone()), &*self.scheduler);
+            for callback in set.into_values() {
+                finish(callback, Err(closed.clone()), &*self.scheduler);
             }
         });
     }
@@ -163,13 +163,13 @@ impl Timers {
 }
 
 impl Alarm {
-    /// Calls the timer's errand with a `Cancelled` error, unless it has been taken already.
+    /// Calls the timer's callback with a `Cancelled` error, unless it has been taken already.
     pub(crate) fn cancel(&self) {
         let Some(timers) = self.timers.upgrade() else {
             return;
         };
         let mut state = timers.state.lock();
-        let Some(errand) = state.set.remove(&self.key) else {
+        let Some(callback) = state.set.remove(&self.key) else {
             return;
         };
         if state.set.is_empty() {
@@ -177,7 +177,7 @@ impl Alarm {
         }
         drop(state);
         let cancelled = Diagnostic::of_kind(ErrorKind::Cancelled, "the timer was cancelled");
-        finish(errand, Err(cancelled), &*timers.scheduler);
+        finish(callback, Err(cancelled), &*timers.scheduler);
     }
 }
 
@@ -185,12 +185,12 @@ impl Alarm {
 /// reach the scheduler's queues, and so take part in the shutdown like any task.
 struct LastCall<'a>(&'a dyn Scheduler);
 
-impl Seat for LastCall<'_> {
+impl Runner for LastCall<'_> {
     fn keep_panic(&self, panic: Diagnostic) {
         self.0.keep_panic(panic);
     }
 
-    fn submit(&self, task: Task) {
+    fn submit(&self, task: Runnable) {
         self.0.submit(task);
     }
 

@@ -7,12 +7,12 @@ use super::deque::{self, Deque, distance};
 use super::forks::{Forker, Ownership, Stolen};
 use super::lane::Lane;
 use super::rng::Rng;
-use super::scheduler::Seat;
+use super::scheduler::Runner;
 use super::sleep::{FIRST_WATCH, Stay};
 use super::{Mode, Pool, Scheduler, Signal, Wait, context};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::sync::{self, Arc, Relaxed, capacity, spin_for};
-use crate::task::{Task, block};
+use crate::task::{Runnable, slab};
 
 /// A busy worker looks at its mail and the injector once in this many tasks.
 const FAIRNESS_PERIOD: usize = 64;
@@ -48,7 +48,7 @@ struct Victim {
 }
 
 enum Work {
-    Task(Task),
+    Runnable(Runnable),
     Fork(Stolen),
 }
 
@@ -94,7 +94,7 @@ impl Worker {
     }
 
     #[inline(always)]
-    pub(crate) fn push(&self, task: Task, urgency: Urgency) {
+    pub(crate) fn push(&self, task: Runnable, urgency: Urgency) {
         self.deque.push(task);
         if self.pool.hint.wants_work() && (urgency == Urgency::Parallel || self.deque.len() > 1) {
             self.pool.wake_one();
@@ -117,7 +117,7 @@ impl Worker {
     }
 
     /// Discards the newest queued tasks for as long as they are spent.
-    pub(crate) fn sweep(&self) {
+    pub(crate) fn drop_spent_tasks(&self) {
         while let Some(task) = self.deque.pop() {
             if !task.is_spent() {
                 return self.deque.push(task);
@@ -196,7 +196,7 @@ impl Worker {
             let task = match successor.take().or_else(|| self.deque.pop()) {
                 Some(task) => task,
                 None => match self.search(wait, stay, &stop) {
-                    Some(Work::Task(task)) => task,
+                    Some(Work::Runnable(task)) => task,
                     Some(Work::Fork(fork)) => {
                         self.lane.counters.tasks.bump();
                         fork.run();
@@ -218,8 +218,8 @@ impl Worker {
 
     /// Picks a task that could otherwise wait for ever behind work that keeps respawning.
     #[inline(never)]
-    fn be_fair(&self, successor: Option<Task>, turn: usize) -> Option<Task> {
-        let sources: [&dyn Fn() -> Option<Task>; 3] = [
+    fn be_fair(&self, successor: Option<Runnable>, turn: usize) -> Option<Runnable> {
+        let sources: [&dyn Fn() -> Option<Runnable>; 3] = [
             &|| self.lane.mail.pop(),
             &|| self.pool.injector.pop(),
             &|| self.take_overdue(),
@@ -234,7 +234,7 @@ impl Worker {
         Some(task)
     }
 
-    fn take_overdue(&self) -> Option<Task> {
+    fn take_overdue(&self) -> Option<Runnable> {
         if self.deque.len() == 0 {
             return None;
         }
@@ -249,7 +249,7 @@ impl Worker {
     #[inline(never)]
     fn search(&self, wait: &Wait, stay: Stay, stop: &dyn Fn() -> bool) -> Option<Work> {
         if let Some(task) = self.take_submitted() {
-            return Some(Work::Task(task));
+            return Some(Work::Runnable(task));
         }
         self.pool.hint.start_search();
         let mut watch = FIRST_WATCH;
@@ -261,7 +261,7 @@ impl Worker {
                 }
                 if let Some(work) = self
                     .take_submitted()
-                    .map(Work::Task)
+                    .map(Work::Runnable)
                     .or_else(|| self.steal())
                 {
                     break 'search Some(work);
@@ -272,7 +272,7 @@ impl Worker {
                 spin_for(SEARCH_PAUSE, || self.pool.injector.has_work() || stop());
             }
             self.deque.shrink();
-            block::trim();
+            slab::trim();
             self.lane.counters.sleeps.bump();
             // Two looks are enough to tell a task that is stuck from one that is passing through.
             // We may be asleep inside a stolen fork, whose owner should then rest too.
@@ -291,7 +291,7 @@ impl Worker {
         });
     }
 
-    fn take_submitted(&self) -> Option<Task> {
+    fn take_submitted(&self) -> Option<Runnable> {
         self.lane.mail.pop().or_else(|| self.pool.injector.pop())
     }
 
@@ -327,19 +327,19 @@ impl Worker {
         let (head, tail) = victim.lane.tasks.ends();
         let len = distance(head, tail);
         if len > 0 && (len >= deque::LONG as i64 || distance(head, victim.seen_tail) > 0) {
-            return victim.lane.tasks.steal(&self.deque).map(Work::Task);
+            return victim.lane.tasks.steal(&self.deque).map(Work::Runnable);
         }
         victim.seen_tail = tail;
         None
     }
 }
 
-impl Seat for Worker {
+impl Runner for Worker {
     fn keep_panic(&self, panic: Diagnostic) {
         self.pool.keep_panic(panic);
     }
 
-    fn submit(&self, task: Task) {
+    fn submit(&self, task: Runnable) {
         // We may be aside, with no watcher on duty, so this takes the way with the handshake.
         self.pool.submit(task);
     }

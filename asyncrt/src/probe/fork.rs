@@ -12,14 +12,14 @@ use super::label::{AtSite, site};
 use super::record::{self, Mark};
 use super::task::{INSIDE, Origin, Pause, Span};
 use super::watch::{NodeId, current_node};
-use super::{Device, Site, Task, is_on, observers, run_cold};
+use super::{Device, Site, TaskProbe, is_on, observers, run_cold};
 
 /// A call of `join`, `scope` or a loop.
 pub(crate) struct ForkCall {
     device: Device,
     _site: AtSite,
     /// The call itself, if it was not made in one of the device's tasks.
-    task: Option<(Pause, Task)>,
+    task: Option<(Pause, TaskProbe)>,
 }
 
 /// Sees to it that the thread is in a task until the result is dropped.
@@ -41,7 +41,7 @@ impl ForkCall {
         let site = site();
         let outside = INSIDE.get().is_none_or(|inside| inside.device != device);
         let task = outside.then(|| {
-            let mut task = Task::new(device, site);
+            let mut task = TaskProbe::new(device, site);
             (task.enter(), task)
         });
         let _site = AtSite::new(site);
@@ -113,7 +113,7 @@ impl Family {
     #[track_caller]
     fn wrap<'a>(&'a self, work: Work<'a>) -> Work<'a> {
         let site = site();
-        let task = Task::with_origin(self.device, site, |spans| Origin {
+        let task = TaskProbe::with_origin(self.device, site, |spans| Origin {
             mark: None,
             owner: self.owner,
             span: Span::current(spans),
@@ -121,7 +121,7 @@ impl Family {
         Box::new(move || self.run(task, site, work))
     }
 
-    fn run<R>(&self, mut task: Task, site: Site, work: impl FnOnce() -> R) -> R {
+    fn run<R>(&self, mut task: TaskProbe, site: Site, work: impl FnOnce() -> R) -> R {
         struct End<'a>(&'a Family);
         impl Drop for End<'_> {
             fn drop(&mut self) {
@@ -183,7 +183,7 @@ impl Join {
             let _beside = self.origin.mark.map(record::beside);
             return work();
         }
-        let task = Task::with_origin(self.family.device, self.site, |_| self.origin.clone());
+        let task = TaskProbe::with_origin(self.family.device, self.site, |_| self.origin.clone());
         self.family.run(task, self.site, work)
     }
 }

@@ -13,7 +13,7 @@ pub(crate) type Nanos = u64;
 /// Slices start and end at least this far apart, so that each has an inside for arrows to bind to.
 pub(crate) const GAP: Nanos = 4;
 
-pub(crate) struct Task {
+pub(crate) struct TaskRecord {
     pub(crate) label: Label,
     /// Where it last stopped running.
     pub(super) end: Option<Point>,
@@ -122,7 +122,7 @@ impl Budget {
 
 #[derive(Default)]
 pub(crate) struct Log {
-    pub(crate) tasks: Vec<Task>,
+    pub(crate) tasks: Vec<TaskRecord>,
     pub(crate) threads: Vec<Thread>,
     pub(crate) slices: Vec<Slice>,
     pub(crate) edges: Vec<Edge>,

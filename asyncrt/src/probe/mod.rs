@@ -41,6 +41,6 @@ probe!([
     pub(crate) use fork::{Family, Join, enter_fork};
     pub(crate) use label::{Label, Site, called_here};
     pub(crate) use record::Recording;
-    pub(crate) use task::{Receipt, Task, Waiting, name_task, pause, run_cold, waiting};
+    pub(crate) use task::{Receipt, TaskProbe, Waiting, name_task, pause, run_cold, waiting};
     pub(crate) use watch::Watch;
 ]);

@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::log::{Edge, Log, Nanos, Path, Point, Slice, Step, Task, Thread, later};
+use super::log::{Edge, Log, Nanos, Path, Point, Slice, Step, TaskRecord, Thread, later};
 use super::{Device, Site, devices};
 
 type WorkerIndex = Box<dyn Fn() -> Option<usize> + Send + Sync>;
@@ -259,7 +259,7 @@ impl Recorded {
     pub(super) fn new(recording: Arc<Recording>, site: Site, origin: Option<Mark>) -> Option<Self> {
         let (task, origin) = recording.write(|pen| {
             let origin = origin.map_or_else(|| pen.here(), |mark| recording.point_of(mark));
-            let task = Task {
+            let task = TaskRecord {
                 label: site.into(),
                 end: None,
             };

@@ -85,14 +85,14 @@ pub(super) struct Origin {
 }
 
 /// A task as its device's observers know it, from when it is made until it has ended.
-pub(crate) struct Task {
+pub(crate) struct TaskProbe {
     inside: Inside,
     recorded: Option<Recorded>,
     watched: Option<Watched>,
     span: Span,
 }
 
-impl Task {
+impl TaskProbe {
     /// A task that the calling thread is making.
     pub(crate) fn new(device: impl Into<Device>, site: Site) -> Self {
         Self::with_origin(device.into(), users_site(site), |spans| Origin {
@@ -155,7 +155,7 @@ Receipt(recorded.map(|it| (it.recording.clone(), it.task)), self.watched.clone()
     }
 }
 
-impl Drop for Task {
+impl Drop for TaskProbe {
     fn drop(&mut self) {
         if let Some(watched) = &self.watched {
             watched.remove();

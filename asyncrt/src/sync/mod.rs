@@ -4,7 +4,7 @@
 //! so the models check the source that ships.
 
 #[allow(unsafe_code)]
-pub(crate) mod lopsided;
+pub(crate) mod asymmetric_fence;
 #[cfg(loom)]
 pub(crate) mod model;
 #[cfg(not(loom))]

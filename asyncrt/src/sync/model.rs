@@ -31,9 +31,9 @@ macro_rules! global {
 }
 pub(crate) use global;
 
-pub(crate) struct Witness(loom::cell::UnsafeCell<()>);
+pub(crate) struct RaceCheck(loom::cell::UnsafeCell<()>);
 
-impl Witness {
+impl RaceCheck {
     #[track_caller]
     pub(crate) fn new() -> Self {
         Self(loom::cell::UnsafeCell::new(()))

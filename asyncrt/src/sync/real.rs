@@ -30,9 +30,9 @@ pub(crate) use global;
 
 /// Stands for nearby memory that is reached through raw pointers, so that loom can check those
 /// accesses for races. Here it is nothing at all.
-pub(crate) struct Witness;
+pub(crate) struct RaceCheck;
 
-impl Witness {
+impl RaceCheck {
     #[inline(always)]
     pub(crate) fn new() -> Self {
         Self

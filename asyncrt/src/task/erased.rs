@@ -4,9 +4,9 @@ use std::alloc::Layout;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::NonNull;
 
-use super::block;
+use super::slab;
 use crate::diagnostic::Diagnostic;
-use crate::sync::Witness;
+use crate::sync::RaceCheck;
 
 /// The first word of anything that can be queued.
 #[repr(C)]
@@ -18,13 +18,13 @@ pub(crate) struct TaskHeader {
 pub(crate) struct TaskVTable {
     /// Consumes the task. It may return a task that it made runnable on the calling worker's
     /// device, to save that one a trip through the queue.
-    pub(crate) run: unsafe fn(NonNull<TaskHeader>) -> Option<Task>,
+    pub(crate) run: unsafe fn(NonNull<TaskHeader>) -> Option<Runnable>,
     /// Whether the work has been done by other means, so that `run` would only tidy up.
     pub(crate) is_spent: unsafe fn(NonNull<TaskHeader>) -> bool,
 }
 
 impl TaskVTable {
-    pub(crate) const fn new(run: unsafe fn(NonNull<TaskHeader>) -> Option<Task>) -> Self {
+    pub(crate) const fn new(run: unsafe fn(NonNull<TaskHeader>) -> Option<Runnable>) -> Self {
         Self {
             run,
             is_spent: |_| false,
@@ -35,12 +35,12 @@ impl TaskVTable {
 /// The right, and the duty, to run some work once. Dropping it leaks the work.
 #[must_use = "a task that is not run or queued is lost"]
 #[derive(Debug)]
-pub(crate) struct Task(NonNull<TaskHeader>);
+pub(crate) struct Runnable(NonNull<TaskHeader>);
 
 // SAFETY: `new` takes only `Send` work, and `from_raw` asks the same.
-unsafe impl Send for Task {}
+unsafe impl Send for Runnable {}
 
-/// Work that can be made into a [`Task`].
+/// Work that can be made into a [`Runnable`].
 pub(crate) trait Job: Send + 'static {
     fn run(self);
 
@@ -60,18 +60,18 @@ impl<F: FnOnce() + Send + 'static> Job for F {
 #[repr(C)]
 struct Boxed<J> {
     header: TaskHeader,
-    witness: Witness,
+    race_check: RaceCheck,
     job: J,
 }
 
 impl<J: Job> Boxed<J> {
     const VTABLE: &'static TaskVTable = &TaskVTable {
         run: |task| {
-            // SAFETY: `Task::new` wrote this type here, and a task runs once.
+            // SAFETY: `Runnable::new` wrote this type here, and a task runs once.
             let boxed = unsafe { task.cast::<Self>().read() };
-            boxed.witness.write();
+            boxed.race_check.write();
             // SAFETY: the contents have moved out. Freeing first means that a panic leaks nothing.
-            unsafe { block::free(task.cast(), Layout::new::<Self>()) };
+            unsafe { slab::free(task.cast(), Layout::new::<Self>()) };
             boxed.job.run();
             None
         },
@@ -80,10 +80,10 @@ impl<J: Job> Boxed<J> {
     };
 }
 
-impl Task {
+impl Runnable {
     #[inline(always)]
     pub(crate) fn new<J: Job>(job: J) -> Self {
-        let boxed = block::allocate(Layout::new::<Boxed<J>>()).cast::<Boxed<J>>();
+        let boxed = slab::allocate(Layout::new::<Boxed<J>>()).cast::<Boxed<J>>();
         let header = TaskHeader {
             vtable: Boxed::<J>::VTABLE,
         };
@@ -91,7 +91,7 @@ impl Task {
         unsafe {
             boxed.write(Boxed {
                 header,
-                witness: Witness::new(),
+                race_check: RaceCheck::new(),
                 job,
             })
         };
@@ -100,7 +100,7 @@ impl Task {
 
     /// # Safety
     /// It must be sound to call the header's `run` once, on any thread and at any later time, and
-    /// `is_spent` until then. No other `Task` may stand for that same call.
+    /// `is_spent` until then. No other `Runnable` may stand for that same call.
     #[inline(always)]
     pub(crate) unsafe fn from_raw(header: NonNull<TaskHeader>) -> Self {
         Self(header)
@@ -113,7 +113,7 @@ impl Task {
 
     /// Runs the work, letting a panic through. See [`TaskVTable::run`] for the result.
     #[inline(always)]
-    pub(crate) fn run(self) -> Option<Task> {
+    pub(crate) fn run(self) -> Option<Runnable> {
         // SAFETY: we own the task, and consume it.
         unsafe { ((*self.0.as_ref().vtable).run)(self.0) }
     }

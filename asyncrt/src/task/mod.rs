@@ -4,11 +4,11 @@
 
 #[cfg(not(any(loom, asyncrt_no_cache)))]
 mod arena;
+mod erased;
 #[cfg(not(any(loom, asyncrt_no_cache)))]
-pub(crate) mod block;
+pub(crate) mod slab;
 #[cfg(any(loom, asyncrt_no_cache))]
 #[path = "uncached.rs"]
-pub(crate) mod block;
-mod erased;
+pub(crate) mod slab;
 
-pub(crate) use erased::{Job, Task, TaskHeader, TaskVTable, catch};
+pub(crate) use erased::{Job, Runnable, TaskHeader, TaskVTable, catch};

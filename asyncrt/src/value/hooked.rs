@@ -12,7 +12,7 @@ use super::raw::{self, Handle, Handles, Payload};
 use super::{AnyAsyncValueRef, AsyncValueRef};
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
-use crate::probe::{self, Receipt, Site, Task, is_on, run_cold};
+use crate::probe::{self, Receipt, Site, TaskProbe, is_on, run_cold};
 
 /// Notes that this thread goes on with those of `inputs` that are ready.
 #[inline(always)]
@@ -72,7 +72,7 @@ fn after<A, R, F: FnOnce(A) -> R + Send + 'static, I: Handles>(
     Receipt,
     impl FnOnce(A) -> R + Send + 'static + use<A, R, F, I>,
 ) {
-    let mut task = Task::new(device, site);
+    let mut task = TaskProbe::new(device, site);
     inputs.visit(&mut |input, _| task.needs(input.address()));
     (task.receipt(), move |inputs| task.run(|| work(inputs)))
 }
@@ -85,11 +85,11 @@ fn given<R>(receipt: Receipt, value: AsyncValueRef<R>) -> AsyncValueRef<R> {
 /// If the device is observed: a new task, for a closure that holds the promise of `value`.
 #[inline(always)]
 #[track_caller]
-pub(crate) fn producer<R>(value: &AsyncValueRef<R>) -> Option<Box<Task>> {
+pub(crate) fn producer<R>(value: &AsyncValueRef<R>) -> Option<Box<TaskProbe>> {
     let site = Location::caller();
     is_on(value.device()).then(|| {
         run_cold(|| {
-            let task = Task::new(value.device(), site);
+            let task = TaskProbe::new(value.device(), site);
             let address = value.as_any().address();
             task.receipt().gives(address, type_name::<R>(), false);
             Box::new(task)
@@ -108,7 +108,7 @@ pub(crate) fn spawn<R: Payload>(
     }
     let site = Location::caller();
     run_cold(move || {
-        let mut task = Task::new(device, site);
+        let mut task = TaskProbe::new(device, site);
         let receipt = task.receipt();
         given(receipt, raw::spawn(device, move || task.run(compute)))
     })
@@ -229,7 +229,7 @@ pub(crate) fn then_resolve<H: Handle, R>(
 
 struct Polled<F> {
     future: Pin<Box<F>>,
-    task: Task,
+    task: TaskProbe,
 }
 
 impl<F: Future> Future for Polled<F> {
@@ -253,7 +253,7 @@ pub(crate) fn spawn_future<R: Payload>(
     }
     let site = Location::caller();
     run_cold(move || {
-        let (future, task) = (Box::pin(future), Task::new(device, site));
+        let (future, task) = (Box::pin(future), TaskProbe::new(device, site));
         let receipt = task.receipt();
         let value = raw::spawn_future(device, tag, Polled { future, task });
         given(receipt, value)

@@ -8,11 +8,11 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::ptr;
 
-use super::Witness;
+use super::RaceCheck;
 
 std::thread_local! {
     /// For the whole model, whose threads share one real thread.
-    static LIVE: RefCell<Vec<(Range<usize>, Witness)>> = const { RefCell::new(Vec::new()) };
+    static LIVE: RefCell<Vec<(Range<usize>, RaceCheck)>> = const { RefCell::new(Vec::new()) };
 }
 
 /// # Safety
@@ -21,18 +21,18 @@ pub(crate) unsafe fn alloc(layout: Layout) -> *mut u8 {
     // SAFETY: the caller's promise.
     let block = unsafe { loom::alloc::alloc(layout) };
     let range = block.addr()..block.addr() + layout.size();
-    LIVE.with_borrow_mut(|live| live.push((range, Witness::new())));
+    LIVE.with_borrow_mut(|live| live.push((range, RaceCheck::new())));
     block
 }
 
 /// # Safety
 /// As for [`std::alloc::dealloc`].
 pub(crate) unsafe fn dealloc(block: *mut u8, layout: Layout) {
-    let (_, witness) = LIVE.with_borrow_mut(|live| {
+    let (_, race_check) = LIVE.with_borrow_mut(|live| {
         let position = live.iter().rposition(|(at, _)| at.start == block.addr());
         live.swap_remove(position.expect("a block was freed twice"))
     });
-    witness.write();
+    race_check.write();
     // SAFETY: the caller's promise. The pattern makes a later use of any atomic in it panic.
     unsafe {
         block.write_bytes(0xa5, layout.size());
@@ -44,8 +44,8 @@ pub(crate) unsafe fn dealloc(block: *mut u8, layout: Layout) {
 pub(super) fn note_use<T>(part: &T) {
     let address = ptr::from_ref(part).addr();
     LIVE.with_borrow(|live| {
-        if let Some((_, witness)) = live.iter().find(|(at, _)| at.contains(&address)) {
-            witness.read();
+        if let Some((_, race_check)) = live.iter().find(|(at, _)| at.contains(&address)) {
+            race_check.read();
         }
     });
 }

@@ -10,8 +10,8 @@ use super::count::{Count, Kind};
 use super::state::{StateWord, Word};
 use crate::diagnostic::Diagnostic;
 use crate::pool::DeviceId;
-use crate::sync::Witness;
-use crate::task::{TaskVTable, block};
+use crate::sync::RaceCheck;
+use crate::task::{TaskVTable, slab};
 
 /// Only the state and the count ever change.
 #[repr(C, align(16))]
@@ -21,7 +21,7 @@ pub(super) struct Header {
     pub(super) type_id: TypeId,
     pub(super) device: DeviceId,
     /// For the body.
-    pub(super) witness: Witness,
+    pub(super) race_check: RaceCheck,
 }
 
 /// The space for a closure in the body.
@@ -108,7 +108,7 @@ impl Cell {
             count,
             type_id,
             device,
-            witness: Witness::new(),
+            race_check: RaceCheck::new(),
         };
         // SAFETY: the caller's promise.
         unsafe { at.cast().write(header) };
@@ -119,7 +119,7 @@ impl Cell {
     #[inline(always)]
     pub(super) fn plain(payload: Layout, type_id: TypeId, device: DeviceId, kind: Kind) -> Self {
         let references = if kind == Kind::Promised { 2 } else { 1 };
-        let block = block::allocate(plain_layout(payload));
+        let block = slab::allocate(plain_layout(payload));
         // SAFETY: a plain block starts with its header.
         unsafe {
             Self::init(
@@ -139,7 +139,7 @@ impl Cell {
     #[inline(always)]
     pub(super) unsafe fn note_freed(self) {
         // SAFETY: rule 1.
-        unsafe { self.header() }.witness.write();
+        unsafe { self.header() }.race_check.write();
         if cfg!(debug_assertions) {
             LIVE.fetch_sub(1, Relaxed);
         }

@@ -17,7 +17,7 @@ use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::pool::{DeviceId, Urgency, closed, context};
 use crate::probe::probe;
-use crate::task::{Task, block};
+use crate::task::{Runnable, slab};
 
 /// The right to complete a value: its body, its waiters, and one reference, which is given up.
 #[must_use = "other threads spin until the value is published"]
@@ -50,14 +50,14 @@ impl Claim {
             1 => Some(header.state.settled()).filter(|word| !word.is_ready())?,
             _ => header.state.lock()?,
         };
-        header.witness.write();
+        header.race_check.write();
         let mut links = word.pointer::<Link>();
         if word.has_inline() {
             // SAFETY: rule 3 gives us the body, and the word says what is in it.
             let InlineWaiter { vtable, closure } = unsafe { cell.body::<InlineWaiter>().read() };
             let mut link = Link::task(vtable);
             link.next = links;
-            let waiter = block::allocate(Layout::new::<Waiter<InlineSpace>>()).cast();
+            let waiter = slab::allocate(Layout::new::<Waiter<InlineSpace>>()).cast();
             // SAFETY: the block is fresh, and has the layout that an inline vtable expects.
             unsafe { waiter.write(Waiter { link, closure }) };
             links = waiter.as_ptr().cast();
@@ -81,7 +81,7 @@ impl Claim {
     /// # Safety
     /// `T` is the type that the value was allocated for.
     #[inline(always)]
-    pub(super) unsafe fn complete<T>(self, result: Result<T>) -> Option<Task> {
+    pub(super) unsafe fn complete<T>(self, result: Result<T>) -> Option<Runnable> {
         let word = match result {
             Ok(payload) => {
                 // SAFETY: rule 3, and the caller's promise.
@@ -106,7 +106,7 @@ impl Claim {
     }
 
     #[inline]
-    fn publish_and_dispatch(self, word: Word) -> Option<Task> {
+    fn publish_and_dispatch(self, word: Word) -> Option<Runnable> {
         self.publish(word).dispatch()
     }
 
@@ -146,7 +146,7 @@ impl Woken {
     /// Queues the waiters that are tasks of this thread's worker, holding one back as the result,
     /// and leaves the rest to `dispatch_elsewhere`.
     #[inline(always)]
-    pub(super) fn dispatch(mut self) -> Option<Task> {
+    pub(super) fn dispatch(mut self) -> Option<Runnable> {
         let here = context::worker_device();
         let mut held = None;
         let mut rest = std::mem::replace(&mut self.links, ptr::null_mut());
@@ -239,13 +239,13 @@ impl Woken {
     }
 }
 
-fn submit(device: DeviceId, task: Task) {
+fn submit(device: DeviceId, task: Runnable) {
     DeviceRef::from_id(device).submit(task, Urgency::Next);
 }
 
 /// Queues the task that a completion held back, for a caller that cannot hand it on.
 #[inline(always)]
-pub(super) fn queue(held: Option<Task>) {
+pub(super) fn queue(held: Option<Runnable>) {
     if let Some(task) = held {
         context::push_here(task, Urgency::Next);
     }

@@ -12,7 +12,7 @@ use crate::diagnostic::Diagnostic;
 use crate::pool::context;
 use crate::probe::probe;
 use crate::sync::local;
-use crate::task::block;
+use crate::task::slab;
 
 /// How deeply destructors nest before the next value is put off.
 const DEPTH_LIMIT: u32 = 16;
@@ -83,7 +83,7 @@ unsafe fn destroy_now(cell: Cell) {
         let header = cell.header();
         let entry = header.type_id.known().map(|id| id.entry());
         let word = header.state.load();
-        header.witness.write();
+        header.race_check.write();
         let _free = Free(
             cell,
             entry.map_or(Layout::new::<()>(), |entry| entry.layout),
@@ -112,7 +112,7 @@ pub(super) unsafe fn free(cell: Cell, payload: Layout) {
         ));
         cell.note_freed();
         match cell.header().count.kind() {
-            Kind::Open | Kind::Promised => block::free(cell.0.cast(), plain_layout(payload)),
+            Kind::Open | Kind::Promised => slab::free(cell.0.cast(), plain_layout(payload)),
             Kind::Indirect => indirect::free(cell),
             Kind::Node => (node::vtable(cell).free)(cell),
         }

@@ -27,7 +27,7 @@ use crate::device::DeviceRef;
 use crate::diagnostic::{Result, unless_failed};
 use crate::pool::{Urgency, context};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release};
-use crate::task::{Task, TaskHeader, catch};
+use crate::task::{Runnable, TaskHeader, catch};
 
 const QUEUED: usize = 1;
 const RUNNING: usize = 2;
@@ -58,12 +58,12 @@ fn is_suspended(word: usize) -> bool {
 /// # Safety
 /// The caller has the duty to queue the task of `cell`, whose reference keeps the block alive.
 #[inline(always)]
-unsafe fn task_of(cell: Cell) -> (DeviceRef, Task) {
+unsafe fn task_of(cell: Cell) -> (DeviceRef, Runnable) {
     // SAFETY: the caller's promise.
     unsafe {
         (
             DeviceRef::from_id(cell.header().device),
-            Task::from_raw(node::prefix(cell)),
+            Runnable::from_raw(node::prefix(cell)),
         )
     }
 }
@@ -133,7 +133,7 @@ where
         }
     }
 
-    unsafe fn run(task: NonNull<TaskHeader>) -> Option<Task> {
+    unsafe fn run(task: NonNull<TaskHeader>) -> Option<Runnable> {
         // SAFETY: we are the task, so `RUNNING` is ours to set, and with it the future (rule 3). That
         // does not move before it is dropped. The waker is only lent, so it is not counted.
         unsafe {
@@ -145,7 +145,7 @@ where
             } else {
                 word.fetch_xor(QUEUED | RUNNING, Acquire);
             }
-            cell.header().witness.write();
+            cell.header().race_check.write();
             let future = cell.body::<F>();
             let waker = ManuallyDrop::new(Waker::new(cell.0.as_ptr().cast(), Self::WAKER));
             let poll =

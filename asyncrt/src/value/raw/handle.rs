@@ -254,7 +254,7 @@ impl AnyAsyncValueRef {
     #[must_use]
     pub fn diagnostic(&self) -> Option<&Diagnostic> {
         self.is_error().then(|| {
-            self.header().witness.read();
+            self.header().race_check.read();
             // SAFETY: rule 4, and the state says that the body holds a diagnostic.
             unsafe { &*self.0.body::<Diagnostic>() }
         })
@@ -281,7 +281,7 @@ impl AnyAsyncValueRef {
         let (holder, header) = self
             .holder()
             .filter(|(_, holder)| holder.type_id == TypeId::of::<T>())?;
-        header.witness.read();
+        header.race_check.read();
         // SAFETY: rule 4, and we have checked the type.
         Some(unsafe { &*holder.body::<T>() })
     }

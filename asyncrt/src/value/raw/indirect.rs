@@ -19,7 +19,7 @@ use crate::diagnostic::{Diagnostic, ErrorKind};
 use crate::pool::context;
 use crate::probe::probe;
 use crate::sync::{Acquire, AtomicU32, Relaxed, Release};
-use crate::task::block;
+use crate::task::slab;
 
 #[repr(C)]
 struct Indirect {
@@ -49,7 +49,7 @@ static FORWARD: DirectVTable = DirectVTable {
 };
 
 pub(super) fn create(device: DeviceRef, type_id: TypeId) -> AnyAsyncValueRef {
-    let block = block::allocate(Layout::new::<Indirect>());
+    let block = slab::allocate(Layout::new::<Indirect>());
     let indirect = block.cast::<Indirect>().as_ptr();
     // SAFETY: the block is fresh, and starts with its header.
     unsafe {
@@ -67,7 +67,7 @@ pub(super) unsafe fn free(cell: Cell) {
     // SAFETY: the caller's promise.
     unsafe {
         (&raw mut (*cell.0.cast::<Indirect>().as_ptr()).ring).drop_in_place();
-        block::free(cell.0.cast(), Layout::new::<Indirect>());
+        slab::free(cell.0.cast(), Layout::new::<Indirect>());
     }
 }
 

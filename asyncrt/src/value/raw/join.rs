@@ -17,7 +17,7 @@ use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::pool::Urgency;
 use crate::sync::AtomicU32;
-use crate::task::{Task, TaskHeader, TaskVTable, block};
+use crate::task::{Runnable, TaskHeader, TaskVTable, slab};
 
 /// A join's state while it waits.
 #[repr(C)]
@@ -60,7 +60,7 @@ impl<I: Handles, F> Gather<I, F> {
             (&raw mut (*this).closure).write(closure);
             let mut edge = NonNull::new_unchecked(&raw mut (*this).edges).cast::<Link>();
             if let Some(layout) = Self::spill(count) {
-                let spill = block::allocate(layout).cast();
+                let spill = slab::allocate(layout).cast();
                 edge.cast::<NonNull<Link>>().write(spill);
                 edge = spill;
             }
@@ -103,7 +103,7 @@ impl<I: Handles, F> Gather<I, F> {
         unsafe {
             let inputs = (&raw const (*this).inputs).read();
             if let Some(layout) = Self::spill(count(&inputs)) {
-                block::free(
+                slab::free(
                     (&raw const (*this).edges).cast::<NonNull<u8>>().read(),
                     layout,
                 );
@@ -127,11 +127,11 @@ struct Joined<I, F, R>(PhantomData<(I, F, R)>);
 impl<I: Handles, F: FnOnce(I) -> Result<R>, R: Payload> Joined<I, F, R> {
     const VTABLE: &'static NodeVTable = &NodeVTable::new(Self::run, Shape::<Gather<I, F>, R>::free);
 
-    unsafe fn run(task: NonNull<TaskHeader>) -> Option<Task> {
+    unsafe fn run(task: NonNull<TaskHeader>) -> Option<Runnable> {
         // SAFETY: we are the task of a node that `spawn_after` made.
         unsafe {
             let cell = node::cell_of(task);
-            cell.header().witness.write();
+            cell.header().race_check.write();
             let (inputs, compute) = Gather::<I, F>::take(cell.body());
             node::finish(cell, || compute(inputs))
         }
@@ -166,7 +166,7 @@ impl<I: Handles, F: FnOnce(I)> Bare<I, F> {
         // SAFETY: we are the task of a block that `run_after` made, and free it once it is empty.
         let (inputs, waiter) = unsafe {
             let parts = Gather::take(&raw mut (*task.cast::<Self>().as_ptr()).gather);
-            block::free(task.cast(), Layout::new::<Self>());
+            slab::free(task.cast(), Layout::new::<Self>());
             parts
         };
         waiter(inputs);
@@ -182,7 +182,7 @@ where
     F: FnOnce(I) + Send + 'static,
 {
     let count = count(&inputs);
-    let bare = block::allocate(Layout::new::<Bare<I, F>>()).cast::<Bare<I, F>>();
+    let bare = slab::allocate(Layout::new::<Bare<I, F>>()).cast::<Bare<I, F>>();
     // SAFETY: the block is fresh, and only its task frees it.
     unsafe {
         bare.cast()

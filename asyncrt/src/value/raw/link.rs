@@ -6,8 +6,8 @@ use std::ptr::{self, NonNull};
 use super::cell::Cell;
 use super::complete::Woken;
 use crate::pool::DeviceId;
-use crate::sync::{AcqRel, Acquire, AtomicU32, Witness};
-use crate::task::{Task, TaskHeader, TaskVTable};
+use crate::sync::{AcqRel, Acquire, AtomicU32, RaceCheck};
+use crate::task::{Runnable, TaskHeader, TaskVTable};
 
 #[repr(C, align(8))]
 #[expect(missing_debug_implementations, reason = "only a sealed trait names it")]
@@ -16,7 +16,7 @@ pub struct Link {
     target: *const (),
     /// The next older link. When a task link fires, this becomes the value.
     pub(super) next: *mut Link,
-    pub(super) witness: Witness,
+    pub(super) race_check: RaceCheck,
 }
 
 const TASK: usize = 0;
@@ -62,14 +62,14 @@ impl Countdown {
     /// # Safety
     /// Those inputs have not been counted before.
     #[inline(always)]
-    pub(super) unsafe fn arrive(this: NonNull<Self>, inputs: u32) -> Option<Task> {
+    pub(super) unsafe fn arrive(this: NonNull<Self>, inputs: u32) -> Option<Runnable> {
         // SAFETY: the task cannot run, and so be freed, before our inputs are counted.
         let missing = unsafe { &(*this.as_ptr()).missing };
         // ORDERING: Release hands our input to whoever counts the last one, whose Acquire, on the
         // load or on the subtraction, gathers them all.
         let last = missing.load(Acquire) == inputs || missing.fetch_sub(inputs, AcqRel) == inputs;
         // SAFETY: only one thread counts the last input, and the task may run then.
-        last.then(|| unsafe { Task::from_raw(this.cast()) })
+        last.then(|| unsafe { Runnable::from_raw(this.cast()) })
     }
 }
 
@@ -80,7 +80,7 @@ impl Link {
         Self {
             target,
             next: ptr::null_mut(),
-            witness: Witness::new(),
+            race_check: RaceCheck::new(),
         }
     }
 
@@ -124,7 +124,7 @@ impl Link {
     pub(super) unsafe fn claim(this: NonNull<Self>) -> bool {
         // SAFETY: the caller's promise.
         unsafe {
-            (*this.as_ptr()).witness.write();
+            (*this.as_ptr()).race_check.write();
             match Self::action(this) {
                 Action::Direct(vtable) => (vtable.claim)(this),
                 _ => (*this.as_ptr()).target.addr() & TAG != BORROWED_EDGE,
@@ -137,11 +137,11 @@ impl Link {
     /// # Safety
     /// The caller owns the link, which is a task link, and that reference.
     #[inline(always)]
-    pub(super) unsafe fn into_task(this: NonNull<Self>, value: Cell) -> Task {
+    pub(super) unsafe fn into_task(this: NonNull<Self>, value: Cell) -> Runnable {
         // SAFETY: the caller's promise. The tag is 0, so the link starts with a task's header.
         unsafe {
             (*this.as_ptr()).next = value.0.as_ptr().cast();
-            Task::from_raw(this.cast())
+            Runnable::from_raw(this.cast())
         }
     }
 
@@ -154,7 +154,7 @@ impl Link {
         let link = task.cast::<Self>().as_ptr();
         // SAFETY: the caller's promise.
         unsafe {
-            (*link).witness.write();
+            (*link).race_check.write();
             Cell(NonNull::new_unchecked((*link).next.cast()))
         }
     }

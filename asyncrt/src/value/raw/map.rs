@@ -10,14 +10,14 @@ use super::waiter::attach_task;
 use super::{AsyncValueRef, Handle, Payload};
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
-use crate::task::{Task, TaskHeader};
+use crate::task::{Runnable, TaskHeader};
 
 struct Mapped<H, F, R>(PhantomData<(H, F, R)>);
 
 impl<H: Handle, F: FnOnce(H) -> Result<R> + Send + 'static, R: Payload> Mapped<H, F, R> {
     const VTABLE: &'static NodeVTable = &NodeVTable::new(Self::run, Shape::<F, R>::free);
 
-    unsafe fn run(task: NonNull<TaskHeader>) -> Option<Task> {
+    unsafe fn run(task: NonNull<TaskHeader>) -> Option<Runnable> {
         // SAFETY: the link has fired, so we are the task and have a reference to the input.
         unsafe {
             let cell = node::cell_of(task);

@@ -20,7 +20,7 @@ use super::{AnyAsyncValueRef, AsyncValueRef, Handle, Payload, TypeId};
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::sync::capacity;
-use crate::task::{Task, TaskHeader, TaskVTable, block, catch};
+use crate::task::{Runnable, TaskHeader, TaskVTable, catch, slab};
 
 const PREFIX: usize = capacity(16, 256);
 
@@ -39,7 +39,7 @@ pub(super) struct NodeVTable {
 impl NodeVTable {
     /// For a node that only its queue can run, and that has no tag.
     pub(super) const fn new(
-        run: unsafe fn(NonNull<TaskHeader>) -> Option<Task>,
+        run: unsafe fn(NonNull<TaskHeader>) -> Option<Runnable>,
         free: unsafe fn(Cell),
     ) -> Self {
         Self {
@@ -112,7 +112,7 @@ impl<B, R: Payload, X> Shape<B, R, X> {
     #[inline(always)]
     pub(super) fn allocate<P>(device: DeviceRef, start: P) -> (Cell, AsyncValueRef<R>) {
         let type_id = TypeId::of::<R>();
-        let block = block::allocate(Self::LAYOUT);
+        let block = slab::allocate(Self::LAYOUT);
         // SAFETY: the block is fresh, has room for all of these, and is allocated for `R`.
         unsafe {
             let count = Count::new(2, Kind::Node);
@@ -138,7 +138,7 @@ impl<B, R: Payload, X> Shape<B, R, X> {
     /// `cell` has this shape, and nothing will use its block again.
     pub(super) unsafe fn free(cell: Cell) {
         // SAFETY: the caller's promise.
-        unsafe { block::free(NonNull::new_unchecked(Self::tag(cell).cast()), Self::LAYOUT) }
+        unsafe { slab::free(NonNull::new_unchecked(Self::tag(cell).cast()), Self::LAYOUT) }
     }
 }
 
@@ -147,7 +147,10 @@ impl<B, R: Payload, X> Shape<B, R, X> {
 /// # Safety
 /// The caller is the task of `cell`, a node for `R`, whose body is free once `compute` has ended.
 #[inline(always)]
-pub(super) unsafe fn finish<R>(cell: Cell, compute: impl FnOnce() -> Result<R>) -> Option<Task> {
+pub(super) unsafe fn finish<R>(
+    cell: Cell,
+    compute: impl FnOnce() -> Result<R>,
+) -> Option<Runnable> {
     // SAFETY: the task has a reference.
     unsafe { prefetch_waiter(cell) };
     let result = catch(compute).and_then(|result| result);

@@ -22,8 +22,8 @@ use super::complete::Woken;
 use super::link::{DirectVTable, Link};
 use crate::pool::context;
 use crate::probe::probe;
-use crate::sync::{Acquire, AtomicUsize, Backoff, Relaxed, Release, Witness};
-use crate::task::block;
+use crate::sync::{Acquire, AtomicUsize, Backoff, RaceCheck, Relaxed, Release};
+use crate::task::slab;
 
 const WAITING: usize = 0;
 const CLAIMED: usize = 1;
@@ -36,7 +36,7 @@ struct Stub {
     link: Link,
     state: AtomicUsize,
     waker: Option<Waker>,
-    witness: Witness,
+    race_check: RaceCheck,
 }
 
 /// A pointer to a stub, in the hands of the receiver or the completer. Each method needs the stub
@@ -77,7 +77,7 @@ impl StubPtr {
     unsafe fn unlock(self, waker: Option<Waker>, to: usize) -> Option<Waker> {
         // SAFETY: the caller holds the lock. The store may be its last access.
         unsafe {
-            (*self.0.as_ptr()).witness.write();
+            (*self.0.as_ptr()).race_check.write();
             let old = (&raw mut (*self.0.as_ptr()).waker).replace(waker);
             // ORDERING: Release, to `advance` and `Receiver::try_take`.
             #[cfg(not(loom))]
@@ -94,8 +94,8 @@ impl StubPtr {
     unsafe fn free(self) {
         // SAFETY: the caller's promise.
         unsafe {
-            (*self.0.as_ptr()).witness.write();
-            block::free(self.0.cast(), Layout::new::<Stub>());
+            (*self.0.as_ptr()).race_check.write();
+            slab::free(self.0.cast(), Layout::new::<Stub>());
         }
     }
 }
@@ -143,9 +143,9 @@ impl<H: Handle> Receiver<H> {
             link: Link::direct(&DELIVER),
             state: AtomicUsize::new(WAITING),
             waker: Some(waker.clone()),
-            witness: Witness::new(),
+            race_check: RaceCheck::new(),
         };
-        let stub = StubPtr(block::allocate(Layout::new::<Stub>()).cast());
+        let stub = StubPtr(slab::allocate(Layout::new::<Stub>()).cast());
         let cell = value.into_cell();
         // SAFETY: the block is fresh. If it is not attached, it and the reference are still ours.
         unsafe {

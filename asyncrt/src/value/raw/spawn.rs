@@ -21,7 +21,7 @@ use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::pool::Urgency;
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed};
-use crate::task::{Task, TaskHeader, TaskVTable};
+use crate::task::{Runnable, TaskHeader, TaskVTable};
 
 const QUEUED: usize = 0;
 const TAKEN: usize = 1;
@@ -58,15 +58,15 @@ impl<F: FnOnce() -> Result<R> + Send + 'static, R: Payload> Spawned<F, R> {
 
     /// # Safety
     /// The caller has moved the word on from `QUEUED`.
-    unsafe fn run(cell: Cell) -> Option<Task> {
+    unsafe fn run(cell: Cell) -> Option<Runnable> {
         // SAFETY: that makes us the task, and rule 3 gives us the closure.
         unsafe {
-            cell.header().witness.write();
+            cell.header().race_check.write();
             node::finish(cell, cell.body::<F>().read())
         }
     }
 
-    unsafe fn run_entry(task: NonNull<TaskHeader>) -> Option<Task> {
+    unsafe fn run_entry(task: NonNull<TaskHeader>) -> Option<Runnable> {
         // SAFETY: we are the entry, and the table says what is ours.
         unsafe {
             let cell = node::cell_of(task);
@@ -126,7 +126,7 @@ where
     // SAFETY: the node is ours until its entry is queued, and the entry keeps the block alive.
     let entry = unsafe {
         cell.body::<F>().write(compute);
-        Task::from_raw(node::prefix(cell))
+        Runnable::from_raw(node::prefix(cell))
     };
     device.submit(entry, Urgency::Parallel);
     value

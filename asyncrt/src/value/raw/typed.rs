@@ -149,7 +149,7 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     #[must_use]
     pub fn try_get(&self) -> Option<&T> {
         let (holder, header) = self.any.holder()?;
-        header.witness.read();
+        header.race_check.read();
         // SAFETY: rules 4 and 7.
         Some(unsafe { &*holder.body::<T>() })
     }

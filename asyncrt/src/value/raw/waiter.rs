@@ -10,20 +10,20 @@ use super::{AnyAsyncValueRef, Handle};
 use crate::device::DeviceRef;
 use crate::pool::{Signal, Urgency};
 use crate::sync::Arc;
-use crate::task::{Task, TaskHeader, TaskVTable, block};
+use crate::task::{Runnable, TaskHeader, TaskVTable, slab};
 
 /// Runs a closure from a `Waiter<Space>`.
 ///
 /// # Safety
 /// `task` is such a waiter, holds an `F`, and was given a reference that suits an `H`.
-unsafe fn run<H: Handle, F: FnOnce(H), Space>(task: NonNull<TaskHeader>) -> Option<Task> {
+unsafe fn run<H: Handle, F: FnOnce(H), Space>(task: NonNull<TaskHeader>) -> Option<Runnable> {
     // SAFETY: the caller's promise. Freeing first means that a panic leaks nothing.
     let (closure, value) = unsafe {
         let value = H::adopt(Link::value_of(task));
         let closure = (&raw const (*task.cast::<Waiter<Space>>().as_ptr()).closure)
             .cast::<F>()
             .read();
-        block::free(task.cast(), Layout::new::<Waiter<Space>>());
+        slab::free(task.cast(), Layout::new::<Waiter<Space>>());
         (closure, value)
     };
     closure(value);
@@ -53,7 +53,7 @@ unsafe fn add<H: Handle, F: FnOnce(H) + Send + 'static>(cell: Cell, give_up: boo
     // SAFETY: rule 1.
     let header = unsafe { cell.header() };
     if fits && header.state.load() == Word::EMPTY && header.state.try_lock(Word::EMPTY) {
-        header.witness.write();
+        header.race_check.write();
         let slot = cell.body::<InlineWaiter>();
         // SAFETY: rule 3. A value that starts `EMPTY` has room for the inline waiter, and it fits.
         unsafe {
@@ -66,7 +66,7 @@ unsafe fn add<H: Handle, F: FnOnce(H) + Send + 'static>(cell: Cell, give_up: boo
         }
         return;
     }
-    let waiter = block::allocate(Layout::new::<Waiter<F>>()).cast();
+    let waiter = slab::allocate(Layout::new::<Waiter<F>>()).cast();
     let link = Link::task(const { &TaskVTable::new(run::<H, F, F>) });
     // SAFETY: the block is fresh, and stays until its task runs. The rest is the caller's promise.
     unsafe {
@@ -125,7 +125,7 @@ unsafe fn notify(link: NonNull<Link>) {
     // SAFETY: the caller's promise.
     let notifier = unsafe { link.cast::<Notifier>().read() };
     // SAFETY: its contents have moved out.
-    unsafe { block::free(link.cast(), Layout::new::<Notifier>()) };
+    unsafe { slab::free(link.cast(), Layout::new::<Notifier>()) };
     notifier.closure.count_down();
 }
 
@@ -141,7 +141,7 @@ static NOTIFY: DirectVTable = DirectVTable {
 impl AnyAsyncValueRef {
     /// Counts `signal` down once the value is ready. This waiter never holds a reference.
     pub(crate) fn count_down_when_ready(&self, signal: &Arc<impl CountDown>) {
-        let notifier = block::allocate(Layout::new::<Notifier>()).cast();
+        let notifier = slab::allocate(Layout::new::<Notifier>()).cast();
         // SAFETY: the block is fresh, and is ours unless it is attached.
         unsafe {
             notifier.write(Notifier {

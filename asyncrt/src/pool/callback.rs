@@ -10,12 +10,12 @@ use crate::task::catch;
 pub(super) const RETIRE_AFTER: Duration = Duration::from_secs(1);
 
 /// Called once: with `Ok` when its turn has come, or with the reason why it never will.
-pub(crate) type Errand = Box<dyn FnOnce(Result<()>) + Send>;
+pub(crate) type Callback = Box<dyn FnOnce(Result<()>) + Send>;
 
-/// Calls an errand, and releases the hold that was taken for it. By then whatever the errand made
+/// Calls an callback, and releases the hold that was taken for it. By then whatever the callback made
 /// runnable is queued, so the scheduler never looks quiet in between.
-pub(super) fn finish(errand: Errand, turn: Result<()>, scheduler: &dyn Scheduler) {
-    if let Err(panic) = catch(|| errand(turn)) {
+pub(super) fn finish(callback: Callback, turn: Result<()>, scheduler: &dyn Scheduler) {
+    if let Err(panic) = catch(|| callback(turn)) {
         scheduler.keep_panic(panic);
     }
     scheduler.release();

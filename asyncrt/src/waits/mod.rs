@@ -1,0 +1,1 @@
+//! The graph of who waits for whom, and the cycles in it.

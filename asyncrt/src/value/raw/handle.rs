@@ -85,7 +85,6 @@ pub(crate) enum Refusal {
 
 impl Cell {
     /// By which the hooks know the value.
-    #[cfg(any(feature = "profile", feature = "tracing"))]
     #[inline(always)]
     pub(super) fn address(self) -> usize {
         self.0.addr().get()
@@ -151,7 +150,6 @@ impl AnyAsyncValueRef {
         self.0
     }
 
-    #[cfg(any(feature = "profile", feature = "tracing"))]
     #[inline(always)]
     pub(crate) fn address(&self) -> usize {
         self.0.address()

@@ -1,6 +1,7 @@
 //! Devices: the owner that opens and closes one, and the small handle by which all else names it.
 
 mod allocate;
+mod ambient;
 #[allow(unsafe_code)]
 mod buffer;
 mod builder;

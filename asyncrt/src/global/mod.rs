@@ -1,0 +1,1 @@
+//! The global device, and the device that a library should use.

@@ -14,11 +14,11 @@ use std::task::{Context, Poll, Waker};
 use pin_project_lite::pin_project;
 
 use super::ring;
-use super::roster::{Roster, Ticket};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::sync::{Arc, Mutex, local};
 use crate::task::catch;
 use crate::value::AnyAsyncValueRef;
+use crate::waits::{Roster, Ticket};
 
 /// A memo's key, of any type.
 pub(crate) trait Key: Any + Debug + Send + Sync {}

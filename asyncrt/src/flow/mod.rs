@@ -8,7 +8,7 @@ mod map;
 mod payloads;
 mod pending;
 mod ring;
-mod roster;
+
 mod spawn;
 mod split;
 mod timeout;
@@ -20,6 +20,5 @@ pub use future::{Available, ValueFuture};
 pub use inputs::Inputs;
 pub(crate) use inputs::apply;
 pub use payloads::{Payloads, PayloadsIter};
-pub(crate) use roster::{Roster, Ticket};
 pub(crate) use split::HandleList;
 pub use timer::Timer;

@@ -19,10 +19,10 @@ use hashbrown::HashSet;
 use smallvec::{SmallVec, smallvec};
 
 use super::awaits::{Query, State};
-use super::roster::{Roster, Ticket};
 use crate::diagnostic::Diagnostic;
 use crate::pool::closed;
 use crate::sync::{Arc, Mutex, global};
+use crate::waits::{Roster, Ticket};
 
 global! {
     /// Held by whoever locks several queries, which only happens once a ring has been found.

@@ -12,11 +12,11 @@ use pin_project_lite::pin_project;
 
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::flow::{Roster, Ticket};
 use crate::pool::closed;
 use crate::sync::{Acquire, Arc, AtomicBool, AtomicUsize, Mutex, Relaxed, Release};
 use crate::value::raw::CountDown;
 use crate::value::{AsyncValueRef, Promise};
+use crate::waits::{Roster, Ticket};
 
 pub(super) struct Members {
     cancelled: AtomicBool,

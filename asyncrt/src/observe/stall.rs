@@ -10,6 +10,7 @@ use crate::device::{DeviceBuilder, DeviceRef};
 use crate::diagnostic::Contained;
 use crate::probe::observers;
 use crate::probe::watch::{Alarm, Nodes, Role};
+use crate::waits::disjoint_cycles;
 
 /// How many items of any one list the text shows.
 const LISTED: usize = 50;
@@ -18,7 +19,7 @@ const LISTED: usize = 50;
 #[derive(Clone, Debug)]
 pub struct StallReport {
     entries: Vec<StallEntry>,
-    rings: Vec<Vec<usize>>,
+    cycles: Vec<Vec<usize>>,
 }
 
 /// A pending value, an unfinished task or a blocking call.
@@ -75,8 +76,8 @@ impl DeviceBuilder {
         report: impl FnMut(StallReport) + Send + Sync + 'static,
     ) -> Self {
         let mut report = Contained::new(report);
-        let ring = Box::new(move |nodes| (*report)(StallReport::new(nodes)));
-        self.probes.alarm = Some(Alarm { after, ring });
+        let report = Box::new(move |nodes| (*report)(StallReport::new(nodes)));
+        self.probes.alarm = Some(Alarm { after, report });
         self.watch_pending()
     }
 
@@ -121,8 +122,9 @@ impl StallReport {
                 waits_on,
             });
         }
-        let rings = find_rings(&entries);
-        Self { entries, rings }
+        let edges: Vec<_> = entries.iter().map(|entry| &*entry.waits_on).collect();
+        let cycles = disjoint_cycles(&edges);
+        Self { entries, cycles }
     }
 
     /// All that is unfinished, oldest first.
@@ -131,11 +133,11 @@ impl StallReport {
         &self.entries
     }
 
-    /// Rings of indices into [`entries`](Self::entries), in which each waits on the next and the
-    /// last on the first. Each starts at its oldest entry. Of rings that overlap, one is given.
+    /// Cycles of indices into [`entries`](Self::entries), in which each waits on the next and the
+    /// last on the first. Each starts at its oldest entry. Of cycles that overlap, one is given.
     #[must_use]
     pub fn rings(&self) -> &[Vec<usize>] {
-        &self.rings
+        &self.cycles
     }
 
     fn fmt_entry(&self, f: &mut fmt::Formatter<'_>, index: usize) -> fmt::Result {
@@ -159,54 +161,6 @@ impl StallReport {
         }
         list(f, &entry.waits_on, " ", |f, other| write!(f, " #{other}"))
     }
-}
-
-/// A depth-first search, without recursion. An edge back into the current path closes a ring.
-fn find_rings(entries: &[StallEntry]) -> Vec<Vec<usize>> {
-    #[derive(Clone, Copy)]
-    enum Visit {
-        NotYet,
-        AtDepth(usize),
-        Done,
-    }
-    let mut visits = vec![Visit::NotYet; entries.len()];
-    let mut rings = Vec::new();
-    // Each entry on the path, its edges yet to follow, and the least depth at which a ring that
-    // ends with it would overlap no other.
-    let mut path = Vec::new();
-    for root in 0..entries.len() {
-        let mut next = Some(root);
-        loop {
-            match next.map(|index| (index, visits[index])) {
-                Some((index, Visit::NotYet)) => {
-                    let free_from = path.last().map_or(0, |&(_, _, free_from)| free_from);
-                    visits[index] = Visit::AtDepth(path.len());
-                    path.push((index, entries[index].waits_on.iter(), free_from));
-                }
-                Some((_, Visit::AtDepth(depth))) if depth >= path[path.len() - 1].2 => {
-                    let mut ring = Vec::new();
-                    for (depth, (index, _, free_from)) in path.iter_mut().enumerate().skip(depth) {
-                        *free_from = depth + 1;
-                        ring.push(*index);
-                    }
-                    let oldest = (0..ring.len()).min_by_key(|&at| ring[at]).unwrap_or(0);
-                    ring.rotate_left(oldest);
-                    rings.push(ring);
-                }
-                Some(_) => {}
-                None => {
-                    if let Some((index, ..)) = path.pop() {
-                        visits[index] = Visit::Done;
-                    }
-                }
-            }
-            let Some((_, edges, _)) = path.last_mut() else {
-                break;
-            };
-            next = edges.next().copied();
-        }
-    }
-    rings
 }
 
 /// Writes the first of `items`, and after `separator` the number of the rest.
@@ -239,19 +193,19 @@ impl fmt::Display for StallReport {
             "unfinished values, tasks and waits: {}",
             self.entries.len()
         )?;
-        list(f, &self.rings, "\nrings: ", |f, ring| {
-            section(f, "a ring, in which each waits on the next", ring)
+        list(f, &self.cycles, "\nrings: ", |f, cycle| {
+            section(f, "a ring, in which each waits on the next", cycle)
         })?;
 
-        let mut in_ring = vec![false; self.entries.len()];
-        self.rings
+        let mut in_cycle = vec![false; self.entries.len()];
+        self.cycles
             .iter()
             .flatten()
-            .for_each(|&index| in_ring[index] = true);
+            .for_each(|&index| in_cycle[index] = true);
         let (mut blocked, mut sources, mut rest) = (Vec::new(), Vec::new(), Vec::new());
         for (index, entry) in self.entries.iter().enumerate() {
             match entry.kind {
-                _ if in_ring[index] => {}
+                _ if in_cycle[index] => {}
                 StallKind::Wait => blocked.push(index),
                 _ if entry.waits_on.is_empty() => sources.push(index),
                 _ => rest.push(index),

@@ -236,7 +236,7 @@ impl Drop for Suspended {
 /// What to do about a stall, and after how long.
 pub(crate) struct Alarm {
     pub(crate) after: Duration,
-    pub(crate) ring: Box<dyn FnMut(Nodes) + Send + Sync>,
+    pub(crate) report: Box<dyn FnMut(Nodes) + Send + Sync>,
 }
 
 /// Dropping it ends the thread.
@@ -269,7 +269,7 @@ impl Alarm {
                 reported = Some(since);
                 let nodes = state.nodes.clone();
                 // The panic hook has reported a panic, and there is nobody else to tell.
-                MutexGuard::unlocked(&mut state, || _ = catch(|| (self.ring)(nodes)));
+                MutexGuard::unlocked(&mut state, || _ = catch(|| (self.report)(nodes)));
             } else {
                 watch.changed.wait_for(&mut state, left);
             }

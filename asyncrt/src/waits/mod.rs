@@ -1,1 +1,21 @@
 //! The graph of who waits for whom, and the cycles in it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `roster` | the list that holds a node's edges |
+//! | `search` | the one depth-first search, for the live graph and for snapshots |
+//! | `error` | the text of a cycle |
+//! | `graph` | nodes and edges, and ending the members of a cycle |
+
+#![allow(dead_code, unused_imports)]
+
+mod error;
+mod graph;
+mod roster;
+mod search;
+
+pub(crate) use error::label;
+pub(crate) use graph::{Edge, Finder, Member, Node};
+pub(crate) use roster::{Roster, Ticket};
+#[cfg(any(feature = "profile", feature = "tracing"))]
+pub(crate) use search::disjoint_cycles;

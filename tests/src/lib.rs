@@ -30,7 +30,7 @@ mod migrating {}
 #[doc = include_str!("../../docs/guide.md")]
 mod guide {}
 
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "profile", feature = "tracing"))]
 #[doc = include_str!("../../docs/profiling.md")]
 mod profiling {}
 

@@ -107,3 +107,15 @@ fn run_hook(hook: Option<&Hook>, worker: Option<usize>, scheduler: &dyn Schedule
         scheduler.keep_panic(panic);
     }
 }
+
+impl Default for ThreadConfig {
+    fn default() -> Self {
+        Self {
+            name: "asyncrt".into(),
+            stack_size: 8 << 20,
+            max_spares: 512,
+            on_start: None,
+            on_stop: None,
+        }
+    }
+}

@@ -7,7 +7,7 @@ mod buffers;
 mod donating;
 mod hooks;
 mod hosts;
-#[cfg(unix)]
+#[cfg(all(unix, feature = "jobserver"))]
 mod jobserver;
 mod named_workers;
 mod owned_parts;

@@ -3,12 +3,23 @@
 use std::fmt;
 use std::ops::Deref;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::OnceLock;
 
 use super::table::{self, Core};
 use super::{DeviceBuilder, DeviceError, DeviceRef};
 use crate::diagnostic::Result;
 use crate::pool::{self, DeviceId, Mode, Wait, context};
 use crate::sync::Arc;
+
+/// Set by the layer of futures, and called once a device has closed, to drop the futures that nothing
+/// can wake.
+pub(crate) static AFTER_CLOSE: OnceLock<fn()> = OnceLock::new();
+
+fn after_close() {
+    if let Some(drop_futures) = AFTER_CLOSE.get() {
+        drop_futures();
+    }
+}
 
 /// A work-stealing thread pool. It derefs to [`DeviceRef`], which has the methods that give it work.
 ///
@@ -118,7 +129,7 @@ impl Drop for CpuDevice {
         let id = self.handle.id();
         table::close(id);
         if context::running() == Some(id) || context::with_frame_of(id, |frame| frame.is_some()) {
-            return;
+            return after_close();
         }
         let Core {
             scheduler,
@@ -132,6 +143,7 @@ impl Drop for CpuDevice {
         self.core.offload.join_threads();
         #[cfg(feature = "jobserver")]
         self.core.tokens.stop();
+        after_close();
     }
 }
 

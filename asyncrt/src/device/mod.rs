@@ -23,6 +23,8 @@ mod workers;
 
 pub use buffer::{Buffer, BufferStats};
 pub use builder::DeviceBuilder;
+#[allow(unused_imports)]
+pub(crate) use cpu::AFTER_CLOSE;
 pub use cpu::CpuDevice;
 pub use error::DeviceError;
 pub use handle::DeviceRef;

@@ -1,27 +1,34 @@
 //! The error that a failed value holds.
 
+mod chain;
+mod convert;
 mod kind;
 mod location;
 mod panic;
+mod payload;
 mod render;
+mod severity;
 
 use std::any::Any;
 use std::error::Error;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
+pub use convert::OrDiagnostic;
 pub use kind::ErrorKind;
 pub use location::Location;
 pub(crate) use panic::{Contained, abort_on_unwind, discard_panic, panic_text, unless_failed};
+pub use severity::Severity;
 
 /// A result whose error is a [`Diagnostic`] unless it says otherwise.
 pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 
-/// An error with a message, a [kind](ErrorKind), a place and notes.
+/// An error with a message, a [kind](ErrorKind), a [severity](Severity), a place and notes.
 ///
 /// It is one pointer, and a clone only bumps a count, so one failure can reach every consumer of
 /// a value. `Display` gives one line for the user of your program. `Debug` adds the kind, the Rust
-/// call site, the causes and the notes.
+/// call site, the causes and the notes. To pass on an error of another type with `?`, see
+/// [`OrDiagnostic`].
 ///
 /// ```
 /// use asyncrt::{Diagnostic, Location};
@@ -42,39 +49,43 @@ const _: () = assert!(size_of::<Option<Diagnostic>>() == size_of::<usize>());
 #[derive(Clone)]
 struct Report {
     kind: ErrorKind,
+    severity: Severity,
     message: String,
-    /// The Rust code that raised the error. A panic or a ring has no single such place.
+    /// How deeply the message quotes the messages of other diagnostics.
+    depth: u32,
+    /// The Rust code that raised the error. A panic or a cycle has no single such place.
     caller: Option<Location>,
     /// The place in the user's input.
     input: Option<Location>,
+    links: Links,
+}
+
+/// The parts of a report that can own other diagnostics.
+#[derive(Clone, Default)]
+struct Links {
     notes: Vec<Diagnostic>,
     wrapped: Option<Arc<dyn Error + Send + Sync>>,
     cycle_keys: Vec<Arc<dyn Any + Send + Sync>>,
+    payload: Option<Arc<payload::Payload>>,
 }
 
 impl Report {
     fn new(kind: ErrorKind, message: String, caller: Option<Location>) -> Self {
         Self {
             kind,
+            severity: Severity::Error,
             message,
+            depth: 0,
             caller,
             input: None,
-            notes: Vec::new(),
-            wrapped: None,
-            cycle_keys: Vec::new(),
+            links: Links::default(),
         }
     }
 }
 
 impl Drop for Report {
-    /// Frees notes of notes in a loop: an error that gains one at each link of a long chain of
-    /// values nests too deeply for recursion.
     fn drop(&mut self) {
-        while let Some(note) = self.notes.pop() {
-            if let Some(mut report) = Arc::into_inner(note.0) {
-                self.notes.append(&mut report.notes);
-            }
-        }
+        chain::release(std::mem::take(&mut self.links));
     }
 }
 
@@ -86,8 +97,25 @@ impl Diagnostic {
         Self::of_kind(ErrorKind::Failed, message)
     }
 
+    /// As [`new`](Self::new), with the severity [`Warning`](Severity::Warning).
+    ///
+    /// ```
+    /// use asyncrt::{Diagnostic, Location};
+    ///
+    /// let unused = Diagnostic::warning("unused import").at(Location::new("a.proto", 2, 1).to(2, 20));
+    /// assert_eq!(unused.to_string(), "a.proto:2:1: warning: unused import");
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn warning(message: impl Into<String>) -> Self {
+        Self::new(message).with_severity(Severity::Warning)
+    }
+
     /// Wraps another error, whose text becomes the message. [`downcast_ref`](Self::downcast_ref)
     /// gives it back. A `Diagnostic` is not wrapped again, but returned as it is.
+    ///
+    /// If the text quotes a diagnostic, which quotes another, and so on for more than 256 levels, the
+    /// message keeps only its first and last few hundred bytes. Past 8 levels it is kept to 64 KiB.
     ///
     /// ```
     /// use asyncrt::Diagnostic;
@@ -116,17 +144,10 @@ impl Diagnostic {
         Self(Arc::new(Report::new(kind, message.into(), caller)))
     }
 
-    /// The error for a caught panic. Never unwinds, whatever the payload's destructor does.
-    pub(crate) fn panicked(payload: Box<dyn Any + Send>) -> Self {
-        let message = format!("a task panicked: {}", panic_text(&*payload));
-        discard_panic(payload);
-        Self(Arc::new(Report::new(ErrorKind::Panicked, message, None)))
-    }
-
-    /// The error for a ring of computations, with their keys in the ring's order.
+    /// The error for a cycle of computations, with their keys in the cycle's order.
     pub(crate) fn cycle(message: String, keys: Vec<Arc<dyn Any + Send + Sync>>) -> Self {
         let mut report = Report::new(ErrorKind::Cycle, message, None);
-        report.cycle_keys = keys;
+        report.links.cycle_keys = keys;
         Self(Arc::new(report))
     }
 
@@ -136,8 +157,11 @@ impl Diagnostic {
             return diagnostic.clone();
         }
         let caller = Some(Location::caller());
-        let mut report = Report::new(ErrorKind::Failed, error.to_string(), caller);
-        report.wrapped = Some(error);
+        let (message, quoted) = chain::quoting(|| error.to_string());
+        let depth = quoted.saturating_add(1);
+        let mut report = Report::new(ErrorKind::Failed, chain::abridged(message, depth), caller);
+        report.depth = depth;
+        report.links.wrapped = Some(error);
         Self(Arc::new(report))
     }
 
@@ -163,8 +187,21 @@ impl Diagnostic {
     #[track_caller]
     pub fn with_note(mut self, note: impl Into<Diagnostic>) -> Self {
         let note = note.into();
-        Arc::make_mut(&mut self.0).notes.push(note);
+        Arc::make_mut(&mut self.0).links.notes.push(note);
         self
+    }
+
+    /// Sets the severity. Clones are unchanged.
+    #[must_use]
+    pub fn with_severity(mut self, severity: Severity) -> Self {
+        Arc::make_mut(&mut self.0).severity = severity;
+        self
+    }
+
+    /// How serious it is: [`Error`](Severity::Error), unless it was made otherwise.
+    #[must_use]
+    pub fn severity(&self) -> Severity {
+        self.0.severity
     }
 
     /// The class of failure.
@@ -176,17 +213,18 @@ impl Diagnostic {
     /// The message, without place or notes.
     #[must_use]
     pub fn message(&self) -> &str {
+        chain::note_quote(self.0.depth);
         &self.0.message
     }
 
     /// The notes, in the order in which they were added.
     #[must_use]
     pub fn notes(&self) -> &[Diagnostic] {
-        &self.0.notes
+        &self.0.links.notes
     }
 
     /// The place given to [`at`](Self::at), or else the Rust code that made the error. A caught
-    /// panic and a ring of computations have no Rust location.
+    /// panic and a cycle of computations have no Rust location.
     #[must_use]
     pub fn location(&self) -> Option<&Location> {
         self.input_location().or(self.0.caller.as_ref())
@@ -198,18 +236,18 @@ impl Diagnostic {
         self.0.input.as_ref()
     }
 
-    /// For a [`Cycle`](ErrorKind::Cycle) error, the ring's keys of type `K` in the ring's order:
+    /// For a [`Cycle`](ErrorKind::Cycle) error, the cycle's keys of type `K`, in its order:
     /// the keys of memoised computations, or the `usize` indices of a graph's nodes. Empty for
     /// any other error.
     pub fn cycle_keys<K: 'static>(&self) -> impl Iterator<Item = &K> {
-        let keys = self.0.cycle_keys.iter();
+        let keys = self.0.links.cycle_keys.iter();
         keys.filter_map(|key| key.downcast_ref())
     }
 
     /// The error given to [`from_error`](Self::from_error), if it is an `E`.
     #[must_use]
     pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
-        self.0.wrapped.as_ref()?.downcast_ref()
+        self.0.links.wrapped.as_ref()?.downcast_ref()
     }
 
     /// Whether the two are clones of one error.
@@ -221,47 +259,16 @@ impl Diagnostic {
 impl Error for Diagnostic {
     /// A wrapped error's own text is already the message, so the chain goes on from its source.
     fn source(&self) -> Option<&(dyn Error + 'static)> {
-        self.0.wrapped.as_ref()?.source()
+        let wrapped = self.0.links.wrapped.as_ref()?;
+        // A transparent wrapper passes this call on to the diagnostic inside it, and only the calls
+        // themselves can follow a chain of those.
+        crate::stack::ensure(64 << 10, 1 << 20, || wrapped.source())
     }
 }
 
 // A shared report never changes, so a panic cannot leave one half-updated.
 impl UnwindSafe for Diagnostic {}
 impl RefUnwindSafe for Diagnostic {}
-
-impl From<&str> for Diagnostic {
-    #[track_caller]
-    fn from(message: &str) -> Self {
-        Self::new(message)
-    }
-}
-
-impl From<String> for Diagnostic {
-    #[track_caller]
-    fn from(message: String) -> Self {
-        Self::new(message)
-    }
-}
-
-impl From<&Diagnostic> for Diagnostic {
-    fn from(diagnostic: &Diagnostic) -> Self {
-        diagnostic.clone()
-    }
-}
-
-impl From<std::io::Error> for Diagnostic {
-    #[track_caller]
-    fn from(error: std::io::Error) -> Self {
-        Self::from_error(error)
-    }
-}
-
-impl From<Box<dyn Error + Send + Sync>> for Diagnostic {
-    #[track_caller]
-    fn from(error: Box<dyn Error + Send + Sync>) -> Self {
-        Self::wrap(error.into())
-    }
-}
 
 #[cfg(test)]
 mod tests;

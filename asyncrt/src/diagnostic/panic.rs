@@ -33,9 +33,14 @@ pub(crate) fn discard_panic(mut payload: Box<dyn Any + Send>) {
     std::mem::forget(payload);
 }
 
+/// Drops something of the user's. A panic in its destructor goes no further than the panic hook.
+pub(super) fn drop_quietly<T>(owned: T) {
+    catch_unwind(AssertUnwindSafe(|| drop(owned))).unwrap_or_else(discard_panic);
+}
+
 /// As `Result::and_then`, for a `step` that owns something of the user's. A function leaks what it is
 /// returning if a destructor panics on its way out, so a skipped step is dropped before that.
-#[inline(always)]
+#[inline]
 pub(crate) fn unless_failed<T, R>(
     input: Result<T>,
     step: impl FnOnce(T) -> Result<R>,
@@ -83,6 +88,6 @@ impl<T> DerefMut for Contained<T> {
 
 impl<T> Drop for Contained<T> {
     fn drop(&mut self) {
-        catch_unwind(AssertUnwindSafe(|| drop(self.0.take()))).unwrap_or_else(discard_panic);
+        drop_quietly(self.0.take());
     }
 }

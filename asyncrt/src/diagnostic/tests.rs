@@ -114,7 +114,7 @@ fn a_panic_keeps_its_text_and_its_payload_cannot_unwind() {
 #[test]
 fn cycle_keys_are_picked_by_type() {
     let keys: Vec<Arc<dyn Any + Send + Sync>> = vec![Arc::new(2u8), Arc::new("x"), Arc::new(1u8)];
-    let error = Diagnostic::cycle("ring".into(), keys).with_note("kept");
+    let error = Diagnostic::cycle("cycle".into(), keys).with_note("kept");
     assert_eq!(error.cycle_keys::<u8>().collect::<Vec<_>>(), [&2, &1]);
     assert_eq!(error.cycle_keys::<u16>().count(), 0);
 }

@@ -4,6 +4,7 @@
 
 #[cfg(not(any(loom, asyncrt_no_cache)))]
 mod arena;
+mod boxing;
 mod erased;
 #[cfg(not(any(loom, asyncrt_no_cache)))]
 pub(crate) mod slab;
@@ -11,4 +12,5 @@ pub(crate) mod slab;
 #[path = "uncached.rs"]
 pub(crate) mod slab;
 
+pub(crate) use boxing::{boxed_if_large, by_size};
 pub(crate) use erased::{Job, Runnable, TaskHeader, TaskVTable, catch};

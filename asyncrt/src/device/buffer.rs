@@ -107,7 +107,7 @@ pub struct Buffer {
 
 // SAFETY: it owns its bytes as a `Box<[u8]>` does, and the allocator is `Send + Sync`.
 unsafe impl Send for Buffer {}
-// SAFETY: as above, and `&self` only reads them.
+// SAFETY: `&self` only reads the bytes and the layout, and never calls the allocator.
 unsafe impl Sync for Buffer {}
 
 // Its users see only bytes.
@@ -127,7 +127,8 @@ impl Deref for Buffer {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        // SAFETY: what `start` promises, and a layout's size is at most `isize::MAX`.
+        // SAFETY: `start` is not null and leads to this many initialised bytes, at most `isize::MAX`.
+        // They are written only through `&mut self`, which this borrow excludes.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.layout.size()) }
     }
 }
@@ -135,7 +136,8 @@ impl Deref for Buffer {
 impl DerefMut for Buffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as in `deref`, and we are borrowed exclusively.
+        // SAFETY: `start` is not null and leads to this many initialised bytes, at most `isize::MAX`.
+        // It is the only way to them, and we are borrowed exclusively.
         unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.layout.size()) }
     }
 }
@@ -162,7 +164,7 @@ impl Drop for Buffer {
         heap.live.fetch_sub(1, Relaxed);
         heap.bytes.fetch_sub(layout.size(), Relaxed);
         if layout.size() > 0 {
-            // SAFETY: this allocator gave the block with this layout, and has not moved since.
+            // SAFETY: this allocator gave the bytes with this layout, and has not moved since.
             unsafe { heap.allocator.dealloc(start.as_ptr(), *layout) };
         }
     }

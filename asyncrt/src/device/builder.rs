@@ -2,10 +2,9 @@
 
 use std::alloc::GlobalAlloc;
 use std::fmt;
-use std::num::NonZero;
 
 use super::buffer::Heap;
-use super::placement::{Placement, Request};
+use super::placement::{Placement, Request, unconfine};
 use super::table::{self, Core};
 use super::{CpuDevice, DeviceError};
 use crate::diagnostic::Contained;
@@ -13,7 +12,7 @@ use crate::pool::{
     Hook, Host, Offload, Pool, Scheduler, Seeded, Signal, ThreadConfig, Timers, WorkQueue,
 };
 use crate::probe::probe;
-use crate::sync::Arc;
+use crate::sync::{Arc, available_cpus};
 
 const MAX_THREADS: usize = 1 << 15;
 const MIN_STACK_SIZE: usize = 64 << 10;
@@ -74,7 +73,10 @@ impl Default for DeviceBuilder {
 
 impl DeviceBuilder {
     /// Runs tasks on `n` workers, from 1 to 32,768. The default is one for each CPU that this
-    /// process may use, by its affinity mask and its cgroup's quota.
+    /// process may use, by its threads' affinity masks and its cgroup's quota, whichever thread opens
+    /// the device.
+    ///
+    /// On Linux the limit is lower if `vm.max_map_count` is: by default it is about 15,000.
     pub fn threads(mut self, n: usize) -> Self {
         self.kind = Kind::Pool(Some(n));
         self
@@ -83,7 +85,7 @@ impl DeviceBuilder {
     /// Sets each thread's stack size. The default is 8 MiB, as a main thread usually has, and less
     /// than 64 KiB counts as 64 KiB.
     pub fn stack_size(mut self, bytes: usize) -> Self {
-        self.threads.stack_size = bytes.max(MIN_STACK_SIZE);
+        self.threads.stack_size = bytes.clamp(MIN_STACK_SIZE, isize::MAX as usize);
         self
     }
 
@@ -163,7 +165,7 @@ impl DeviceBuilder {
     /// [`numa_node`](Self::numa_node), in ascending order, and start over if there are more workers.
     /// So two pinned devices share the lowest CPUs unless their masks or nodes differ. The device's
     /// other threads may use all of those CPUs, but a thread or process that a task starts inherits
-    /// its worker's one.
+    /// its worker's one. A device that is opened inside a task takes the CPUs of the whole process.
     #[cfg(feature = "placement")]
     pub fn pin_threads(mut self, yes: bool) -> Self {
         self.placement.pin = yes;
@@ -228,19 +230,16 @@ impl DeviceBuilder {
     fn parallelism(&self, placement: Option<&Placement>) -> Result<usize, DeviceError> {
         match &self.kind {
             Kind::Pool(Some(0)) => Err(DeviceError::ZeroThreads),
-            &Kind::Pool(Some(requested)) if requested > MAX_THREADS => {
-                Err(DeviceError::TooManyThreads {
-                    requested,
-                    limit: MAX_THREADS,
-                })
-            }
-            Kind::Pool(Some(n)) => Ok(*n),
+            &Kind::Pool(Some(requested)) => match thread_limit(requested) {
+                limit if requested > limit => Err(DeviceError::TooManyThreads { requested, limit }),
+                _ => Ok(requested),
+            },
             Kind::Pool(None) => {
-                let quota = std::thread::available_parallelism().map_or(1, NonZero::get);
+                let quota = available_cpus().unwrap_or(1);
                 Ok(placement.map_or(quota, |placement| placement.workers(quota)))
             }
             Kind::SingleThreaded | Kind::Seeded(_) => Ok(1),
-            Kind::Host(queue) => Ok(queue.parallelism().max(1)),
+            Kind::Host(queue) => Ok(queue.parallelism().clamp(1, MAX_THREADS)),
         }
     }
 
@@ -263,6 +262,10 @@ impl DeviceBuilder {
             on_stop: None,
             ..threads.clone()
         };
+        if placement.is_none() {
+            unconfine(&mut timer_thread);
+            unconfine(&mut threads);
+        }
         let reports = placement.as_ref().map(|placement| {
             placement.install(&mut timer_thread);
             placement.install(&mut threads)
@@ -315,6 +318,25 @@ impl DeviceBuilder {
         probe!(let device = device.observed(self.probes)?);
         Ok(device)
     }
+}
+
+/// The most workers that a device can have, as far as it matters for `requested`.
+///
+/// Each thread takes four memory mappings, and the standard library aborts the process if a thread
+/// that has started cannot make its last two.
+fn thread_limit(requested: usize) -> usize {
+    const OTHER_MAPPINGS: usize = 4096;
+    let mappings = || {
+        let text = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok()?;
+        text.trim().parse::<usize>().ok()
+    };
+    let limit = (1024..=MAX_THREADS)
+        .contains(&requested)
+        .then(mappings)
+        .flatten();
+    limit.map_or(MAX_THREADS, |limit| {
+        MAX_THREADS.min(limit.saturating_sub(OTHER_MAPPINGS) / 4)
+    })
 }
 
 fn hook(f: impl Fn() + Send + Sync + 'static) -> Hook {

@@ -15,7 +15,7 @@ use std::cell::UnsafeCell;
 use std::ops::Deref;
 use std::process::abort;
 
-use crate::sync::{AcqRel, Acquire, AtomicUsize, RaceCheck, Relaxed, Release};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, RaceCheck, Relaxed, Release, const_fn};
 
 const EPOCH: usize = 0xff;
 const OPEN: usize = 1 << 8;
@@ -39,11 +39,13 @@ fn admits(word: usize, epoch: u8) -> bool {
 }
 
 impl<T> Gate<T> {
-    pub(crate) fn new() -> Self {
-        Self {
-            word: AtomicUsize::new(0),
-            content: UnsafeCell::new(None),
-            race_check: RaceCheck::new(),
+    const_fn! {
+        pub(crate) fn new() -> Self {
+            Self {
+                word: AtomicUsize::new(0),
+                content: UnsafeCell::new(None),
+                race_check: RaceCheck::new(),
+            }
         }
     }
 
@@ -54,7 +56,8 @@ impl<T> Gate<T> {
         let before = self.word.fetch_or(OCCUPIED, Acquire);
         assert_eq!(before & OCCUPIED, 0, "a gate is opened only when vacant");
         self.race_check.write();
-        // SAFETY: we are the opener.
+        // SAFETY: the gate was vacant, so the last user of the content has left, and we are the one
+        // thread that set `OCCUPIED`. Nobody can enter until `OPEN` is set below.
         unsafe { *self.content.get() = Some(content) };
         // ORDERING: Release hands the content to the Acquire in `enter`.
         self.word
@@ -91,7 +94,8 @@ impl<T> Deref for Pass<'_, T> {
 
     fn deref(&self) -> &T {
         self.0.race_check.read();
-        // SAFETY: we are inside, so the content is there and nobody writes it.
+        // SAFETY: a pass is given only while the gate is open, after the content was stored. It is
+        // counted in the word, and the content is taken only when that count reaches zero.
         unsafe { (*self.0.content.get()).as_ref().unwrap_unchecked() }
     }
 }
@@ -102,7 +106,8 @@ impl<T> Drop for Pass<'_, T> {
         // ORDERING: Release puts what we did inside before the last one's Acquire.
         if gate.word.fetch_sub(INSIDE, AcqRel) & !EPOCH == OCCUPIED | INSIDE {
             gate.race_check.write();
-            // SAFETY: the gate is closed and we are the last one out.
+            // SAFETY: `OPEN` is clear, so nobody can enter, and the count was 1, so no other pass
+            // exists. `OCCUPIED` is still set, which keeps an opener away.
             let content = unsafe { (*gate.content.get()).take() };
             // ORDERING: Release, to the next `open`.
             gate.word.fetch_and(!OCCUPIED, Release);

@@ -3,22 +3,11 @@
 use std::panic::Location;
 
 use super::{CpuDevice, DeviceError, DeviceRef};
-use crate::pool::DeviceId;
 use crate::probe::{self, Device, Options};
 use crate::task::Runnable;
 
-impl From<DeviceId> for Device {
-    #[inline(always)]
-    fn from(id: DeviceId) -> Self {
-        Self {
-            index: id.index(),
-            epoch: id.epoch(),
-        }
-    }
-}
-
 impl From<DeviceRef> for Device {
-    #[inline(always)]
+    #[inline]
     fn from(device: DeviceRef) -> Self {
         device.id().into()
     }

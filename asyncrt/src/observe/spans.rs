@@ -4,7 +4,8 @@ use crate::device::DeviceBuilder;
 
 impl DeviceBuilder {
     /// Runs each task inside the `tracing` span that was current when it was made. It is off by
-    /// default.
+    /// default. A task that was made in no span runs in none, and one that a `wait` runs on its own
+    /// stack is not inside the waiter's spans.
     ///
     /// That covers closures, waiters, each poll of a future, a scope's tasks, and the parts of a
     /// `join` or loop that other threads take. A task keeps its span open until it has ended. The

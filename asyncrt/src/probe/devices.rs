@@ -1,4 +1,4 @@
-//! Who observes each device.
+//! Who observes a device.
 
 use std::io;
 use std::sync::Arc;
@@ -9,12 +9,20 @@ use parking_lot::RwLock;
 use super::watch::Alarm;
 use super::{Recording, Watch};
 
-/// A device's index and epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A device as the hooks know it: its part of a slot in the device table, and its epoch there.
+#[derive(Clone, Copy)]
 pub(crate) struct Device {
-    pub(crate) index: u8,
-    pub(crate) epoch: u8,
+    slot: &'static ObserverSlot,
+    epoch: u8,
 }
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.slot, other.slot) && self.epoch == other.epoch
+    }
+}
+
+impl Eq for Device {}
 
 #[derive(Clone, Default)]
 pub(crate) struct Observers {
@@ -23,40 +31,50 @@ pub(crate) struct Observers {
     pub(super) spans: bool,
 }
 
-/// Aligned so that nothing that is written often shares a cache line with it.
-#[repr(align(128))]
-struct Flags([AtomicBool; 256]);
+/// What each slot of the device table keeps for the hooks.
+pub(crate) struct ObserverSlot {
+    /// Whether `observed` has anything.
+    ///
+    /// ORDERING: Relaxed throughout, as the observers themselves are read under the lock.
+    is_on: AtomicBool,
+    /// The epoch of the observed device, and its observers.
+    observed: RwLock<Option<Box<(u8, Observers)>>>,
+}
 
-/// By device index: whether `SLOTS` has an observer there.
-///
-/// ORDERING: Relaxed throughout, as the observers themselves are read under the slot's lock.
-static FLAGS: Flags = Flags([const { AtomicBool::new(false) }; 256]);
-static SLOTS: [RwLock<Option<(Device, Observers)>>; 256] = [const { RwLock::new(None) }; 256];
+impl ObserverSlot {
+    pub(crate) const fn new() -> Self {
+        Self { is_on: AtomicBool::new(false), observed: RwLock::new(None) }
+    }
+
+    #[inline]
+    pub(crate) fn device(&'static self, epoch: u8) -> Device {
+        Device { slot: self, epoch }
+    }
+}
 
 /// Whether `device` may have an observer. This is all that a hook costs when it has none.
-#[inline(always)]
+#[inline]
 pub(crate) fn is_on(device: impl Into<Device>) -> bool {
-    !cfg!(loom) && FLAGS.0[usize::from(device.into().index)].load(Relaxed)
+    !cfg!(loom) && device.into().slot.is_on.load(Relaxed)
 }
 
 pub(crate) fn observers(device: Device) -> Observers {
-    match &*SLOTS[usize::from(device.index)].read() {
-        Some((tenant, observers)) if *tenant == device => observers.clone(),
+    match device.slot.observed.read().as_deref() {
+        Some((epoch, observers)) if *epoch == device.epoch => observers.clone(),
         _ => Observers::default(),
     }
 }
 
-/// Changes the observers of `device`. Only an addition displaces another tenant of its slot.
+/// Changes the observers of `device`. Only an addition displaces those of another epoch.
 pub(super) fn change<R>(device: Device, change: impl FnOnce(&mut Observers) -> R) -> R {
-    let index = usize::from(device.index);
-    let mut slot = SLOTS[index].write();
-    let ours = slot.take_if(|(tenant, _)| *tenant == device);
-    let mut observers = ours.map(|(_, observers)| observers).unwrap_or_default();
+    let mut observed = device.slot.observed.write();
+    let ours = observed.take_if(|observed| observed.0 == device.epoch);
+    let mut observers = ours.map(|ours| ours.1).unwrap_or_default();
     let result = change(&mut observers);
     if observers.recording.is_some() || observers.watch.is_some() || observers.spans {
-        *slot = Some((device, observers));
+        *observed = Some(Box::new((device.epoch, observers)));
     }
-    FLAGS.0[index].store(slot.is_some(), Relaxed);
+    device.slot.is_on.store(observed.is_some(), Relaxed);
     result
 }
 

@@ -65,7 +65,7 @@ impl Drop for AtSite {
 }
 
 /// Until the result is dropped, labels the tasks that the library makes with the caller.
-#[inline(always)]
+#[inline]
 #[track_caller]
 pub(crate) fn called_here(device: impl Into<Device>) -> Option<AtSite> {
     let site = Location::caller();

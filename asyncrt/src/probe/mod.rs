@@ -33,11 +33,12 @@ probe!([
     mod label;
     pub(crate) mod log;
     mod record;
+    mod span;
     mod task;
     pub(crate) mod values;
     pub(crate) mod watch;
 
-    pub(crate) use devices::{Device, Installed, Options, is_on, observers};
+    pub(crate) use devices::{Device, Installed, ObserverSlot, Options, is_on, observers};
     pub(crate) use fork::{Family, Join, enter_fork};
     pub(crate) use label::{Label, Site, called_here};
     pub(crate) use record::Recording;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::label::users_site;
 use super::record::{self, Mark, Recorded};
+pub(super) use super::span::Span;
 use super::watch::{self, NodeId, Role, Watched, current_node};
 use super::{Device, Recording, Site, is_on, observers};
 
@@ -14,29 +15,6 @@ use super::{Device, Recording, Site, is_on, observers};
 #[inline(never)]
 pub(crate) fn run_cold<R>(work: impl FnOnce() -> R) -> R {
     work()
-}
-
-/// The `tracing` span that was current somewhere.
-#[derive(Clone)]
-pub(super) struct Span(#[cfg(feature = "tracing")] tracing::Span);
-
-impl Span {
-    #[cfg_attr(not(feature = "tracing"), allow(unused_variables))]
-    pub(super) fn current(wanted: bool) -> Self {
-        Self(
-            #[cfg(feature = "tracing")]
-            match wanted {
-                true => tracing::Span::current(),
-                false => tracing::Span::none(),
-            },
-        )
-    }
-
-    fn in_scope<R>(&self, f: impl FnOnce() -> R) -> R {
-        #[cfg(feature = "tracing")]
-        let _entered = self.0.enter();
-        f()
-    }
 }
 
 /// The observed task that a thread is in.
@@ -56,7 +34,7 @@ pub(crate) struct Pause {
 }
 
 /// For a thread that is about to spin, sleep or run other tasks.
-#[inline(always)]
+#[inline]
 pub(crate) fn pause() -> Option<Pause> {
     (INSIDE.get().is_some() || watch::is_watching()).then(suspend)
 }
@@ -198,7 +176,7 @@ pub(crate) struct Waiting {
 
 /// Notes a blocking call until the result is dropped. `inputs` gives it the addresses of the values
 /// that it is for, unless it is for a future, which names them as it is polled.
-#[inline(always)]
+#[inline]
 #[track_caller]
 pub(crate) fn waiting(
     device: impl Into<Device>,

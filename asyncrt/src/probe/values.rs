@@ -9,7 +9,7 @@ use super::watch::{self, Role, State, Watched};
 use super::{Device, is_on, observers, run_cold};
 
 /// Calls `hook` if `device` may have a recording or a watch.
-#[inline(always)]
+#[inline]
 fn observed(device: impl Into<Device>, hook: impl FnOnce(Observers)) {
     let device = device.into();
     if cfg!(feature = "profile") && is_on(device) {
@@ -32,7 +32,7 @@ impl Observers {
 }
 
 /// A pending value that no task computes has been made.
-#[inline(always)]
+#[inline]
 #[track_caller]
 pub(crate) fn created(device: impl Into<Device>, value: usize, type_name: &'static str) {
     let site = Location::caller();
@@ -45,7 +45,7 @@ pub(crate) fn created(device: impl Into<Device>, value: usize, type_name: &'stat
 }
 
 /// The value is about to become ready.
-#[inline(always)]
+#[inline]
 pub(crate) fn completed(device: impl Into<Device>, value: usize) {
     observed(device, move |observers| {
         observers.record(|pen| {
@@ -61,7 +61,7 @@ pub(crate) fn completed(device: impl Into<Device>, value: usize) {
 }
 
 /// An indirect value has been given its target.
-#[inline(always)]
+#[inline]
 pub(crate) fn resolved(device: impl Into<Device>, value: usize, target: usize) {
     observed(device, move |observers| {
         observers.record(|pen| {
@@ -78,7 +78,7 @@ pub(crate) fn resolved(device: impl Into<Device>, value: usize, target: usize) {
 }
 
 /// An indirect value is about to take on the outcome of its target.
-#[inline(always)]
+#[inline]
 pub(crate) fn forwarded(device: impl Into<Device>, value: usize, target: usize) {
     observed(device, move |observers| {
         observers.record(|pen| {
@@ -96,7 +96,7 @@ pub(crate) fn forwarded(device: impl Into<Device>, value: usize, target: usize) 
 }
 
 /// The value is about to be freed.
-#[inline(always)]
+#[inline]
 pub(crate) fn freed(device: impl Into<Device>, value: usize) {
     observed(device, move |observers| {
         observers.record(|pen| pen.log().sources.remove(&value).map(drop));
@@ -105,7 +105,7 @@ pub(crate) fn freed(device: impl Into<Device>, value: usize) {
 }
 
 /// This thread goes on with the ready values whose addresses `values` gives.
-#[inline(always)]
+#[inline]
 pub(crate) fn consumed(device: impl Into<Device>, values: impl FnOnce(&mut dyn FnMut(usize))) {
     observed(device, move |observers| {
         observers.record(|pen| {
@@ -120,7 +120,7 @@ pub(crate) fn consumed(device: impl Into<Device>, values: impl FnOnce(&mut dyn F
 
 /// The future that this thread is polling has found the value pending. The value's device is not
 /// at hand, so this hook's flag is the thread's own.
-#[inline(always)]
+#[inline]
 pub(crate) fn awaited(value: usize) {
     if cfg!(feature = "profile") && watch::is_watching() {
         run_cold(|| {
@@ -132,7 +132,7 @@ pub(crate) fn awaited(value: usize) {
 }
 
 /// Names a value, and the task that computes it.
-#[inline(always)]
+#[inline]
 pub(crate) fn named(device: impl Into<Device>, value: usize, name: impl FnOnce() -> String) {
     observed(device, move |observers| {
         if observers.recording.is_none() && observers.watch.is_none() {

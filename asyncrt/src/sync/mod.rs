@@ -4,6 +4,8 @@
 //! so the models check the source that ships.
 
 #[allow(unsafe_code)]
+pub(crate) mod affinity;
+#[allow(unsafe_code)]
 pub(crate) mod asymmetric_fence;
 #[cfg(loom)]
 pub(crate) mod model;
@@ -18,6 +20,12 @@ pub(crate) use real::*;
 pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use std::sync::Arc;
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+
+/// How many CPUs the process may keep busy, by its threads' affinity masks and its cgroup's quota.
+pub(crate) fn available_cpus() -> Option<usize> {
+    let count = affinity::unconfined(std::thread::available_parallelism);
+    count.ok().map(std::num::NonZero::get)
+}
 
 /// Picks a capacity. Loom gets a tiny one, so that growth and overflow happen within a few steps.
 pub(crate) const fn capacity(shipped: usize, modelled: usize) -> usize {

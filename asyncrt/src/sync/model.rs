@@ -2,18 +2,18 @@
 
 #[allow(unsafe_code)]
 mod atomic;
-#[allow(unsafe_code)]
-mod blocks;
 mod clock;
+#[allow(unsafe_code)]
+mod heap;
 
 use std::io;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 pub(crate) use atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
-pub(crate) use blocks::{alloc, dealloc};
 pub use clock::Clock;
 pub(crate) use clock::{Condvar, has_passed};
+pub(crate) use heap::{alloc, dealloc};
 pub(crate) use loom::sync::atomic::fence;
 pub(crate) use loom::thread::JoinHandle;
 
@@ -29,7 +29,21 @@ macro_rules! global {
         loom::lazy_static! { $(#[$doc])* static ref $name: $type = $init; }
     };
 }
-pub(crate) use global;
+pub(crate) use {global, global as constant};
+
+macro_rules! repeat {
+    ($item:expr; $len:expr) => {
+        std::array::from_fn(|_| $item)
+    };
+}
+pub(crate) use repeat;
+
+macro_rules! const_fn {
+    ($function:item) => {
+        $function
+    };
+}
+pub(crate) use const_fn;
 
 pub(crate) struct RaceCheck(loom::cell::UnsafeCell<()>);
 

@@ -28,20 +28,43 @@ macro_rules! global {
 }
 pub(crate) use global;
 
+/// Declares a static whose initialiser is a constant. Loom's types have no constant constructors, so
+/// there this, `repeat` and `const_fn` run theirs later.
+macro_rules! constant {
+    (static $name:ident: $type:ty = $init:expr;) => {
+        static $name: $type = $init;
+    };
+}
+pub(crate) use constant;
+
+macro_rules! repeat {
+    ($item:expr; $len:expr) => {
+        [const { $item }; $len]
+    };
+}
+pub(crate) use repeat;
+
+macro_rules! const_fn {
+    ($vis:vis fn $($rest:tt)*) => {
+        $vis const fn $($rest)*
+    };
+}
+pub(crate) use const_fn;
+
 /// Stands for nearby memory that is reached through raw pointers, so that loom can check those
 /// accesses for races. Here it is nothing at all.
 pub(crate) struct RaceCheck;
 
 impl RaceCheck {
-    #[inline(always)]
-    pub(crate) fn new() -> Self {
+    #[inline]
+    pub(crate) const fn new() -> Self {
         Self
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn read(&self) {}
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn write(&self) {}
 }
 
@@ -98,9 +121,9 @@ pub(crate) fn spin_for(limit: Duration, mut done: impl FnMut() -> bool) -> bool 
     }
 }
 
-/// The number of CPUs that this process may use, if that can be known.
+/// The number of CPUs that this process may use, if that can be known. It is the same on every thread.
 pub(crate) fn cpu_count() -> usize {
-    std::thread::available_parallelism().map_or(usize::MAX, std::num::NonZero::get)
+    super::available_cpus().unwrap_or(usize::MAX)
 }
 
 pub(crate) fn yield_now() {

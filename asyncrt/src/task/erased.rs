@@ -51,7 +51,7 @@ pub(crate) trait Job: Send + 'static {
 }
 
 impl<F: FnOnce() + Send + 'static> Job for F {
-    #[inline(always)]
+    #[inline]
     fn run(self) {
         self();
     }
@@ -67,15 +67,18 @@ struct Boxed<J> {
 impl<J: Job> Boxed<J> {
     const VTABLE: &'static TaskVTable = &TaskVTable {
         run: |task| {
-            // SAFETY: `Runnable::new` wrote this type here, and a task runs once.
+            // SAFETY: only `Runnable::new` uses this table, for a slot into which it wrote this
+            // type. `run` consumes the task, so the contents are read once.
             let boxed = unsafe { task.cast::<Self>().read() };
             boxed.race_check.write();
-            // SAFETY: the contents have moved out. Freeing first means that a panic leaks nothing.
+            // SAFETY: the slot was allocated with this layout, and its contents have moved out.
+            // Freeing first means that a panic leaks nothing.
             unsafe { slab::free(task.cast(), Layout::new::<Self>()) };
             boxed.job.run();
             None
         },
-        // SAFETY: as for `run`, and the caller owns the task.
+        // SAFETY: `Runnable::new` wrote this type here, and it stays until `run`, which the caller
+        // has the sole right to and has not called.
         is_spent: |task| unsafe { task.cast::<Self>().as_ref() }.job.is_spent(),
     };
 }
@@ -87,7 +90,7 @@ impl Runnable {
         let header = TaskHeader {
             vtable: Boxed::<J>::VTABLE,
         };
-        // SAFETY: the block is fresh and has this type's layout.
+        // SAFETY: the slot is fresh and has this type's layout.
         unsafe {
             boxed.write(Boxed {
                 header,
@@ -101,31 +104,33 @@ impl Runnable {
     /// # Safety
     /// It must be sound to call the header's `run` once, on any thread and at any later time, and
     /// `is_spent` until then. No other `Runnable` may stand for that same call.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn from_raw(header: NonNull<TaskHeader>) -> Self {
         Self(header)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn into_raw(self) -> NonNull<TaskHeader> {
         self.0
     }
 
     /// Runs the work, letting a panic through. See [`TaskVTable::run`] for the result.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn run(self) -> Option<Runnable> {
-        // SAFETY: we own the task, and consume it.
+        // SAFETY: a `Runnable` is the one right to call its header's `run`, and this consumes it. The
+        // header lives until that call, and its table is static.
         unsafe { ((*self.0.as_ref().vtable).run)(self.0) }
     }
 
     pub(crate) fn is_spent(&self) -> bool {
-        // SAFETY: we own the task, and it has not run.
+        // SAFETY: while the `Runnable` exists its task has not run, so the header is alive and
+        // `is_spent` may be called.
         unsafe { ((*self.0.as_ref().vtable).is_spent)(self.0) }
     }
 }
 
 /// Runs users' code, turning a panic into a `Panicked` error.
-#[inline(always)]
+#[inline]
 pub(crate) fn catch<R>(f: impl FnOnce() -> R) -> Result<R, Diagnostic> {
     panic::catch_unwind(AssertUnwindSafe(f)).map_err(Diagnostic::panicked)
 }

@@ -1,25 +1,26 @@
-//! Each thread's cache of small blocks: one free list per size class.
+//! Each thread's cache of small allocations, called *slots*: one free list per size class.
 //!
-//! A block is freed into the list of whichever thread frees it, so both fast paths are a few
-//! plain loads and stores. An empty list takes a page's worth of blocks from the [`arena`], and a
-//! full one gives all of its blocks back at once.
+//! A slot is freed into the list of whichever thread frees it, so both fast paths are a few
+//! plain loads and stores. An empty list takes a page's worth of slots from the [`arena`], and a
+//! full one gives all of its slots back at once.
 
 use std::alloc::{self, Layout};
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
 
-use super::arena::{self, CLASSES, Class, FreeBlock};
+use super::arena::{self, CLASSES, Class, FreeSlot, Home};
 use crate::sync::local;
 
 struct Bin {
-    first: Cell<*mut FreeBlock>,
-    /// How many more blocks the list may take. It is 0 until the thread has arranged to empty its
+    first: Cell<*mut FreeSlot>,
+    /// How many more slots the list may take. It is 0 until the thread has arranged to empty its
     /// cache on exit, and again after that, which sends every call down the slow paths.
     room: Cell<usize>,
 }
 
 struct Cache {
     bins: [Bin; CLASSES],
+    home: Cell<Option<Home>>,
     /// Whether a list has overflowed since the last [`trim`].
     overflowed: Cell<bool>,
 }
@@ -27,10 +28,12 @@ struct Cache {
 local! {
     static CACHE: Cache = Cache {
         bins: [const { Bin { first: Cell::new(ptr::null_mut()), room: Cell::new(0) } }; CLASSES],
+        home: Cell::new(None),
         overflowed: Cell::new(false),
     };
 }
 
+/// The cache itself has no destructor, so that its fast paths need not check for one.
 struct EmptyOnExit;
 
 impl Drop for EmptyOnExit {
@@ -41,17 +44,17 @@ impl Drop for EmptyOnExit {
 
 thread_local!(static EMPTY_ON_EXIT: EmptyOnExit = const { EmptyOnExit });
 
-/// How many blocks of `class` this thread may keep: two pages' worth, or none once it is exiting.
+/// How many slots of `class` this thread may keep: two pages' worth, or none once it is exiting.
 fn allowance(class: Class) -> usize {
     EMPTY_ON_EXIT
-        .try_with(|_| 2 * class.blocks_per_page())
+        .try_with(|_| 2 * class.slots_per_page())
         .unwrap_or(0)
 }
 
 impl Bin {
     fn empty(&self, class: Class) {
         self.room.set(0);
-        // SAFETY: the list holds free blocks of this class, and we have just given it up.
+        // SAFETY: the list holds free slots of this class, and we have just given it up.
         unsafe { arena::give_back(class, self.first.replace(ptr::null_mut())) }
     }
 }
@@ -65,23 +68,25 @@ impl Cache {
 }
 
 /// Returns uninitialised memory for `layout`, whose size must not be zero.
+///
+/// It is always inlined, as is `free`: with a constant layout only a few instructions are left.
 #[inline(always)]
 pub(crate) fn allocate(layout: Layout) -> NonNull<u8> {
     let Some(class) = Class::of(layout) else {
-        assert_ne!(layout.size(), 0, "every block has a header");
+        assert_ne!(layout.size(), 0, "every slot has a header");
         // SAFETY: the size is not zero.
-        let block = unsafe { alloc::alloc(layout) };
-        return NonNull::new(block).unwrap_or_else(|| alloc::handle_alloc_error(layout));
+        let slot = unsafe { alloc::alloc(layout) };
+        return NonNull::new(slot).unwrap_or_else(|| alloc::handle_alloc_error(layout));
     };
     let cached = CACHE.with(
         #[inline(always)]
         |cache| {
             let bin = &cache.bins[class.index()];
-            let block = NonNull::new(bin.first.get())?;
-            // SAFETY: a listed block is free, and starts with its link.
-            bin.first.set(unsafe { block.as_ref().next });
+            let slot = NonNull::new(bin.first.get())?;
+            // SAFETY: a listed slot is free, and starts with its link.
+            bin.first.set(unsafe { slot.as_ref().next });
             bin.room.set(bin.room.get() + 1);
-            Some(block.cast())
+            Some(slot.cast())
         },
     );
     cached.unwrap_or_else(|| refill(class))
@@ -90,36 +95,40 @@ pub(crate) fn allocate(layout: Layout) -> NonNull<u8> {
 #[cold]
 fn refill(class: Class) -> NonNull<u8> {
     let allowance = allowance(class);
-    let (first, count) = arena::take(class);
-    // SAFETY: `take` gave us the whole list.
-    let rest = unsafe { first.as_ref().next };
     CACHE.with(|cache| {
+        let home = cache.home.get().unwrap_or_else(Home::next);
+        cache.home.set(Some(home));
+        let (first, count) = arena::take(home, class);
+        // SAFETY: `take` gave us the whole list, and each slot on it starts with its link.
+        let rest = unsafe { first.as_ref().next };
         let bin = &cache.bins[class.index()];
         bin.first.set(rest);
         match allowance {
             0 => bin.empty(class),
             _ => bin.room.set(allowance - count),
         }
-    });
-    first.cast()
+        first.cast()
+    })
 }
 
 /// # Safety
-/// `block` came from `allocate(layout)`, on any thread, and is not used again.
+/// `slot` came from `allocate(layout)`, on any thread, and is not used again.
 #[inline(always)]
-pub(crate) unsafe fn free(block: NonNull<u8>, layout: Layout) {
+pub(crate) unsafe fn free(slot: NonNull<u8>, layout: Layout) {
     let Some(class) = Class::of(layout) else {
-        // SAFETY: `allocate` took a block of this layout from the global allocator.
-        return unsafe { alloc::dealloc(block.as_ptr(), layout) };
+        // SAFETY: a layout has a class always or never, so `allocate` took this memory from the
+        // global allocator, with this layout. The caller has given it up.
+        return unsafe { alloc::dealloc(slot.as_ptr(), layout) };
     };
     CACHE.with(
         #[inline(always)]
         |cache| {
             let bin = &cache.bins[class.index()];
-            let block = block.cast::<FreeBlock>();
-            let next = bin.first.replace(block.as_ptr());
-            // SAFETY: the block is ours now, and every class has room for a link.
-            unsafe { block.write(FreeBlock { next }) };
+            let slot = slot.cast::<FreeSlot>();
+            let next = bin.first.replace(slot.as_ptr());
+            // SAFETY: the caller has given the slot up, and every class has the size and alignment
+            // for a link.
+            unsafe { slot.write(FreeSlot { next }) };
             match bin.room.get() {
                 0 => overflow(class),
                 room => bin.room.set(room - 1),
@@ -138,7 +147,7 @@ fn overflow(class: Class) {
     });
 }
 
-/// After a burst, empties this thread's cache: its few blocks could keep many chunks alive.
+/// After a burst, empties this thread's cache: its few slots could keep many chunks alive.
 pub(crate) fn trim() {
     CACHE.with(|cache| {
         if cache.overflowed.replace(false) {

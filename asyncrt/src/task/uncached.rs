@@ -1,4 +1,4 @@
-//! Blocks straight from the allocator, so that loom and the sanitizers see every one come and go.
+//! Slots straight from the allocator, so that loom and the sanitizers see every one come and go.
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::ptr::NonNull;
@@ -9,16 +9,16 @@ use crate::sync::{alloc, dealloc};
 use std::alloc::{alloc, dealloc};
 
 pub(crate) fn allocate(layout: Layout) -> NonNull<u8> {
-    assert_ne!(layout.size(), 0, "every block has a header");
+    assert_ne!(layout.size(), 0, "every slot has a header");
     // SAFETY: the size is not zero.
     NonNull::new(unsafe { alloc(layout) }).unwrap_or_else(|| handle_alloc_error(layout))
 }
 
 /// # Safety
-/// `block` came from `allocate(layout)` and is not used again.
-pub(crate) unsafe fn free(block: NonNull<u8>, layout: Layout) {
-    // SAFETY: the caller's promise.
-    unsafe { dealloc(block.as_ptr(), layout) }
+/// `slot` came from `allocate(layout)` and is not used again.
+pub(crate) unsafe fn free(slot: NonNull<u8>, layout: Layout) {
+    // SAFETY: `allocate` got the slot from `alloc` with this layout, and the caller has given it up.
+    unsafe { dealloc(slot.as_ptr(), layout) }
 }
 
 pub(crate) fn trim() {}

@@ -1,12 +1,5 @@
 //! Which CPUs a device's threads run on.
 
-#[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
-#[path = "linux.rs"]
-mod os;
-#[cfg(not(target_os = "linux"))]
-#[path = "unsupported.rs"]
-mod os;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod topology;
@@ -15,7 +8,7 @@ use std::sync::mpsc::{self, Receiver};
 
 use super::DeviceError;
 use crate::pool::ThreadConfig;
-use crate::sync::Arc;
+use crate::sync::{Arc, affinity};
 
 pub use topology::{NumaNode, numa_nodes};
 
@@ -42,7 +35,7 @@ impl Request {
     pub(super) fn resolve(self) -> Result<Option<Placement>, DeviceError> {
         let cpus = match self.node {
             Some(node) => topology::cpus_of(node, numa_nodes()?)?,
-            None if self.pin => os::allowed_cpus()?,
+            None if self.pin => topology::allowed_cpus()?,
             None => return Ok(None),
         };
         Ok(Some(Placement {
@@ -73,7 +66,7 @@ impl Placement {
         let (this, hook) = (self.clone(), config.on_start.take());
         config.on_start = Some(Arc::new(move |worker| {
             let cpus = this.cpus_for(worker);
-            let moved = os::confine_this_thread(cpus);
+            let moved = affinity::confine_this_thread(cpus);
             // Other threads start when there is nobody to tell, and are still of use where they are.
             if let Some(worker) = worker {
                 _ = report.send(moved.map_err(|source| DeviceError::Affinity {
@@ -88,6 +81,28 @@ impl Placement {
         }));
         Reports(reports)
     }
+}
+
+/// Makes each thread of `config` free to use all the CPUs of the process, before the start hook
+/// runs. Left alone, it would keep to those of whichever thread started it.
+pub(super) fn unconfine(config: &mut ThreadConfig) {
+    let Some(at_open) = (!cfg!(loom))
+        .then(affinity::process_cpus)
+        .and_then(Result::ok)
+    else {
+        return;
+    };
+    let hook = config.on_start.take();
+    config.on_start = Some(Arc::new(move |worker| {
+        // The process itself may have been confined since. A thread that cannot move is still of
+        // use where it is.
+        if affinity::thread_cpus().is_ok_and(|own| own != at_open) {
+            _ = affinity::process_cpus().and_then(|cpus| affinity::confine_this_thread(&cpus));
+        }
+        if let Some(hook) = &hook {
+            hook(worker);
+        }
+    }));
 }
 
 impl Reports {

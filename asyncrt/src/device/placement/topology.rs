@@ -1,9 +1,10 @@
 //! NUMA nodes and their CPUs.
 
-use std::io;
+use std::{fs, io};
 
-use super::os;
 use crate::device::DeviceError;
+use crate::pool::context;
+use crate::sync::affinity;
 
 /// A group of CPUs that share their nearest memory, from [`numa_nodes`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,7 +28,7 @@ impl NumaNode {
 }
 
 /// The NUMA nodes that have a CPU in the calling thread's affinity mask, in ascending order. Both
-/// node and CPU numbers may have gaps.
+/// node and CPU numbers may have gaps. Inside a task, the CPUs of the whole process count.
 ///
 /// ```no_run
 /// use asyncrt::CpuDevice;
@@ -42,9 +43,35 @@ impl NumaNode {
 /// # Errors
 /// On systems other than Linux, and if the kernel does not describe its nodes in `/sys`.
 pub fn numa_nodes() -> Result<Vec<NumaNode>, DeviceError> {
-    let allowed = os::allowed_cpus()?;
-    let nodes = os::cpu_lists().and_then(|lists| usable_nodes(&lists, &allowed));
+    let allowed = allowed_cpus()?;
+    let nodes = cpu_lists().and_then(|lists| usable_nodes(&lists, &allowed));
     nodes.map_err(|source| DeviceError::Topology { source })
+}
+
+/// The CPUs to place a device on. Narrowing a thread's mask is how a program chooses them, but the
+/// mask of a thread that runs tasks was chosen for another device.
+pub(super) fn allowed_cpus() -> Result<Vec<usize>, DeviceError> {
+    if !cfg!(target_os = "linux") {
+        return Err(DeviceError::PlacementUnsupported);
+    }
+    let cpus = match context::running() {
+        Some(_) => affinity::process_cpus(),
+        None => affinity::thread_cpus(),
+    };
+    cpus.map_err(|source| DeviceError::Topology { source })
+}
+
+/// Each node's number and CPU list.
+fn cpu_lists() -> io::Result<Vec<(usize, String)>> {
+    let mut lists = Vec::new();
+    for entry in fs::read_dir("/sys/devices/system/node")? {
+        let entry = entry?;
+        let number = |name: &str| name.strip_prefix("node")?.parse().ok();
+        if let Some(id) = entry.file_name().to_str().and_then(number) {
+            lists.push((id, fs::read_to_string(entry.path().join("cpulist"))?));
+        }
+    }
+    Ok(lists)
 }
 
 /// `lists` has each node's number and its CPUs, in the kernel's notation: `0-3,8,10-11`.

@@ -1,11 +1,11 @@
 //! Loom's atomics, made to show loom two races that it would miss.
 //!
 //! Loom tries two operations in the other order when a write follows another thread's access, but
-//! it remembers only the latest access to each atomic. So a thread that loads and then exchanges
+//! it remembers only the latest access to each atomic. So a thread that loads and then compare-and-swaps
 //! hides every earlier load behind its own, and the order in which it goes first is never tried.
 //! Here each load first touches a marker, and a write touches the markers of the hidden loads.
 //!
-//! The other race is with the freeing of the block that holds the atomic: see [`blocks`].
+//! The other race is with the freeing of the allocation that holds the atomic: see [`heap`].
 
 #![allow(dead_code, reason = "each type has the same methods as std's")]
 
@@ -16,7 +16,7 @@ use loom::sync::atomic as inner;
 use loom::thread::{self, ThreadId};
 use smallvec::SmallVec;
 
-use super::blocks;
+use super::heap;
 
 std::thread_local! {
     static MADE: Cell<u64> = const { Cell::new(0) };
@@ -33,7 +33,7 @@ impl Marker {
 }
 
 /// Each thread's latest load since the last write, oldest first. It owns no memory, because atomics
-/// in blocks are never dropped.
+/// in slots are never dropped.
 #[derive(Default)]
 struct Loads(RefCell<SmallVec<[(ThreadId, Marker); loom::MAX_THREADS]>>);
 
@@ -44,7 +44,7 @@ unsafe impl Sync for Loads {}
 impl Loads {
     #[track_caller]
     fn load<R>(&self, load: impl FnOnce() -> R) -> R {
-        blocks::note_use(self);
+        heap::note_use(self);
         let (me, marker) = (thread::current().id(), Marker::default());
         marker.touch();
         let result = load();
@@ -56,7 +56,7 @@ impl Loads {
 
     #[track_caller]
     fn write<R>(&self, write: impl FnOnce() -> R) -> R {
-        blocks::note_use(self);
+        heap::note_use(self);
         while let Some((thread, marker)) = self.take_hidden() {
             if thread != thread::current().id() {
                 marker.touch();

@@ -1,4 +1,4 @@
-//! Blocks whose freeing counts as a write to every atomic in them.
+//! Allocations whose freeing counts as a write to every atomic in them.
 //!
 //! So a model fails if a thread uses a count or a state word and nothing orders that before the
 //! free, even in a run where the use came first.
@@ -18,29 +18,30 @@ std::thread_local! {
 /// # Safety
 /// As for [`std::alloc::alloc`].
 pub(crate) unsafe fn alloc(layout: Layout) -> *mut u8 {
-    // SAFETY: the caller's promise.
-    let block = unsafe { loom::alloc::alloc(layout) };
-    let range = block.addr()..block.addr() + layout.size();
+    // SAFETY: the caller promises a layout whose size is not zero.
+    let start = unsafe { loom::alloc::alloc(layout) };
+    let range = start.addr()..start.addr() + layout.size();
     LIVE.with_borrow_mut(|live| live.push((range, RaceCheck::new())));
-    block
+    start
 }
 
 /// # Safety
 /// As for [`std::alloc::dealloc`].
-pub(crate) unsafe fn dealloc(block: *mut u8, layout: Layout) {
+pub(crate) unsafe fn dealloc(start: *mut u8, layout: Layout) {
     let (_, race_check) = LIVE.with_borrow_mut(|live| {
-        let position = live.iter().rposition(|(at, _)| at.start == block.addr());
-        live.swap_remove(position.expect("a block was freed twice"))
+        let position = live.iter().rposition(|(at, _)| at.start == start.addr());
+        live.swap_remove(position.expect("an allocation was freed twice"))
     });
     race_check.write();
-    // SAFETY: the caller's promise. The pattern makes a later use of any atomic in it panic.
+    // SAFETY: the caller owns this allocation, which has this layout, and gives it up.
+    // The pattern makes a later use of any atomic in it panic.
     unsafe {
-        block.write_bytes(0xa5, layout.size());
-        loom::alloc::dealloc(block, layout);
+        start.write_bytes(0xa5, layout.size());
+        loom::alloc::dealloc(start, layout);
     }
 }
 
-/// Notes a use of the block that holds `part`, if one does.
+/// Notes a use of the allocation that holds `part`, if one does.
 pub(super) fn note_use<T>(part: &T) {
     let address = ptr::from_ref(part).addr();
     LIVE.with_borrow(|live| {

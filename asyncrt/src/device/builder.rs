@@ -53,13 +53,7 @@ impl Default for DeviceBuilder {
     fn default() -> Self {
         Self {
             kind: Kind::Pool(None),
-            threads: ThreadConfig {
-                name: "asyncrt".into(),
-                stack_size: 8 << 20,
-                max_spares: 512,
-                on_start: None,
-                on_stop: None,
-            },
+            threads: ThreadConfig::default(),
             max_blocking: 512,
             placement: Request::default(),
             heap: None,

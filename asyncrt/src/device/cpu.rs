@@ -13,11 +13,11 @@ use crate::sync::Arc;
 
 /// Set by the layer of futures, and called once a device has closed, to drop the futures that nothing
 /// can wake.
-pub(crate) static AFTER_CLOSE: OnceLock<fn()> = OnceLock::new();
+pub(crate) static AFTER_CLOSE: OnceLock<fn(DeviceRef)> = OnceLock::new();
 
-fn after_close() {
+fn after_close(device: DeviceRef) {
     if let Some(drop_futures) = AFTER_CLOSE.get() {
-        drop_futures();
+        drop_futures(device);
     }
 }
 
@@ -129,7 +129,7 @@ impl Drop for CpuDevice {
         let id = self.handle.id();
         table::close(id);
         if context::running() == Some(id) || context::with_frame_of(id, |frame| frame.is_some()) {
-            return after_close();
+            return after_close(self.handle);
         }
         let Core {
             scheduler,
@@ -143,7 +143,7 @@ impl Drop for CpuDevice {
         self.core.offload.join_threads();
         #[cfg(feature = "jobserver")]
         self.core.tokens.stop();
-        after_close();
+        after_close(self.handle);
     }
 }
 

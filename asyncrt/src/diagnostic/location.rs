@@ -100,7 +100,10 @@ impl Location {
     /// The Rust call site, as `#[track_caller]` passes it down.
     #[track_caller]
     pub(super) fn caller() -> Self {
-        let caller = std::panic::Location::caller();
+        Self::of_site(std::panic::Location::caller())
+    }
+
+    pub(super) fn of_site(caller: &'static std::panic::Location<'static>) -> Self {
         Self {
             file: Cow::Borrowed(caller.file()),
             position: Position::Text {

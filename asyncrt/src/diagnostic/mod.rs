@@ -144,6 +144,30 @@ impl Diagnostic {
         Self(Arc::new(Report::new(kind, message.into(), caller)))
     }
 
+    /// An error of any kind, located at a call that was noted earlier.
+    #[allow(dead_code)]
+    pub(crate) fn of_kind_at(
+        kind: ErrorKind,
+        message: impl Into<String>,
+        site: &'static std::panic::Location<'static>,
+    ) -> Self {
+        let caller = Some(Location::of_site(site));
+        Self(Arc::new(Report::new(kind, message.into(), caller)))
+    }
+
+    /// For a caught panic: says what was being computed, and which call asked for it.
+    #[allow(dead_code)]
+    pub(crate) fn while_computing(
+        mut self,
+        label: &str,
+        site: &'static std::panic::Location<'static>,
+    ) -> Self {
+        let report = Arc::make_mut(&mut self.0);
+        report.message += &format!(" (while computing {label})");
+        report.caller = Some(Location::of_site(site));
+        self
+    }
+
     /// The error for a cycle of computations, with their keys in the cycle's order.
     pub(crate) fn cycle(message: String, keys: Vec<Arc<dyn Any + Send + Sync>>) -> Self {
         let mut report = Report::new(ErrorKind::Cycle, message, None);

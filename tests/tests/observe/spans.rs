@@ -153,3 +153,32 @@ fn the_feature_alone_carries_nothing() {
         assert_eq!(device.wait_owned(seen).unwrap(), None);
     });
 }
+
+#[test]
+fn a_task_that_a_wait_runs_sees_only_its_makers_span() {
+    fn name() -> Option<&'static str> {
+        Span::current().metadata().map(Metadata::name)
+    }
+    asyncrt_tests::alone(|| {
+        tracing::subscriber::set_global_default(tracing_subscriber::registry()).unwrap();
+        let owner = propagating(1);
+        let device = owner.handle();
+        asyncrt_tests::in_task(device, move || {
+            let in_none = device.spawn(name);
+            let outer = info_span!("outer");
+            let _outer = outer.enter();
+            let in_outer = device.spawn(name);
+            let panics = device.spawn(|| -> u8 { std::panic::resume_unwind(Box::new(())) });
+            info_span!("inner").in_scope(|| {
+                let _again = outer.enter();
+                assert_eq!(
+                    device.wait(&(&in_none, &in_outer)).unwrap(),
+                    (&None, &Some("outer"))
+                );
+                assert!(device.wait(&panics).is_err());
+                assert_eq!(name(), Some("inner"));
+            });
+            assert_eq!(name(), Some("outer"));
+        });
+    });
+}

@@ -1,0 +1,10 @@
+//! Devices and errors in a process that lives long, and the global device.
+#![cfg(not(loom))]
+
+mod error_chains;
+mod errors;
+#[cfg(target_os = "linux")]
+mod resident;
+mod stale;
+#[cfg(target_os = "linux")]
+mod surroundings;

@@ -5,7 +5,7 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 use std::{fmt, mem};
 
-use super::awaits::{Apart, Edge};
+use super::observer::{self, Await, Outermost};
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::pool::{Mode, Signal, Wait};
@@ -48,14 +48,18 @@ impl<T> fmt::Debug for Available<T> {
 
 /// The future of a value. It works on any executor.
 ///
-/// Once polled, it is a consumer like any other and does not keep a pending value alive. Dropping
-/// it leaves a small stub on the value until that completes.
+/// Once polled, it is a consumer like any other and does not keep a pending value alive.
+///
+/// Inside a future that runs on a device, it can yield once even though the value is ready: to let
+/// other work run after many such awaits in a row, or because the future has been cancelled.
 #[must_use = "futures do nothing unless awaited"]
 pub struct ValueFuture<T: Send + Sync + 'static>(Stage<T>);
 
 enum Stage<T: Send + Sync + 'static> {
     Unpolled(AsyncValueRef<T>),
-    Waiting(Receiver<AsyncValueRef<T>>, Option<Box<Edge>>),
+    /// It never yields twice, so an executor that is nested in one poll of ours gets on.
+    Yielded(AsyncValueRef<T>),
+    Waiting(Receiver<AsyncValueRef<T>>, Await),
     Done,
 }
 
@@ -65,30 +69,37 @@ impl<T: Send + Sync + 'static> Future for ValueFuture<T> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let value = match &mut self.0 {
-            Stage::Waiting(receiver, edge) => match receiver.poll(cx.waker()) {
+            Stage::Waiting(receiver, wait) => match receiver.poll(cx.waker()) {
                 Poll::Ready(value) => value,
-                Poll::Pending => return suspend(edge),
+                Poll::Pending => return wait.suspend(),
             },
-            stage => {
-                let Stage::Unpolled(value) = mem::replace(stage, Stage::Done) else {
-                    panic!(
-                        "a value's future was polled after it had completed; await a clone of the handle"
-                    );
-                };
-                let mut edge = Edge::to(value.as_any());
-                match Receiver::new(value, cx.waker()) {
-                    Err(ready) => ready,
-                    Ok(receiver) => {
-                        probe!(receiver.note_awaited());
-                        let pending = suspend(&mut edge);
-                        *stage = Stage::Waiting(receiver, edge);
-                        return pending;
+            stage => match mem::replace(stage, Stage::Done) {
+                Stage::Unpolled(value) => {
+                    let mut wait = Await::new(value.as_any());
+                    match Receiver::new(value, cx.waker()) {
+                        Ok(receiver) => {
+                            probe!(receiver.note_awaited());
+                            let pending = wait.suspend();
+                            *stage = Stage::Waiting(receiver, wait);
+                            return pending;
+                        }
+                        Err(ready) if observer::must_yield(cx.waker()) => {
+                            *stage = Stage::Yielded(ready);
+                            cx.waker().wake_by_ref();
+                            return Poll::Pending;
+                        }
+                        Err(ready) => ready,
                     }
                 }
-            }
+                Stage::Yielded(value) => value,
+                _ => panic!(
+                    "a value's future was polled after it had completed; await a clone of the handle"
+                ),
+            },
         };
         self.0 = Stage::Done;
         probe!(value.as_any().note_consumed());
+        observer::took(value.as_any());
         Poll::Ready(match value.diagnostic() {
             Some(error) => Err(error.clone()),
             None => Ok(Available(value)),
@@ -96,19 +107,11 @@ impl<T: Send + Sync + 'static> Future for ValueFuture<T> {
     }
 }
 
-#[inline(always)]
-fn suspend<R>(edge: &mut Option<Box<Edge>>) -> Poll<R> {
-    if let Some(edge) = edge {
-        edge.suspend();
-    }
-    Poll::Pending
-}
-
 impl<T: Send + Sync + 'static> fmt::Debug for ValueFuture<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let stage = match self.0 {
             Stage::Unpolled(_) => "unpolled",
-            Stage::Waiting(..) => "waiting",
+            Stage::Yielded(_) | Stage::Waiting(..) => "waiting",
             Stage::Done => "done",
         };
         f.debug_tuple("ValueFuture").field(&stage).finish()
@@ -122,6 +125,26 @@ impl<T: Send + Sync + 'static> IntoFuture for AsyncValueRef<T> {
     #[inline]
     fn into_future(self) -> ValueFuture<T> {
         ValueFuture(Stage::Unpolled(self))
+    }
+}
+
+/// Awaits a clone of the handle. As with any borrowed handle, the original keeps a pending value
+/// from being abandoned.
+///
+/// ```
+/// let device = asyncrt::CpuDevice::new()?;
+/// let six = device.spawn(|| 6);
+/// let square = device.spawn_future(async move { Ok(*(&six).await? * *six.await?) });
+/// assert_eq!(*device.wait(&square)?, 36);
+/// # Ok::<(), asyncrt::Diagnostic>(())
+/// ```
+impl<T: Send + Sync + 'static> IntoFuture for &AsyncValueRef<T> {
+    type Output = Result<Available<T>>;
+    type IntoFuture = ValueFuture<T>;
+
+    #[inline]
+    fn into_future(self) -> ValueFuture<T> {
+        self.clone().into_future()
     }
 }
 
@@ -157,7 +180,7 @@ impl DeviceRef {
         self,
         future: impl Future<Output = Result<R>> + Send + 'static,
     ) -> AsyncValueRef<R> {
-        hooked::spawn_future(self, (), Apart { future })
+        hooked::spawn_future(self, (), Outermost { future })
     }
 
     /// Polls `future` on the calling thread until it is done, blocking as [`wait`](Self::wait) does.
@@ -167,20 +190,22 @@ impl DeviceRef {
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn block_on<F: IntoFuture>(self, future: F) -> F::Output {
         probe!(let _waiting = hooked::waiting(self, &()));
-        let mut future = pin!(Apart {
-            future: future.into_future()
-        });
+        let _ambient = self.make_ambient();
+        let mut future = pin!(future.into_future());
         let wait = Wait::new(self.id(), Signal::new(1), Mode::Patient);
         let waker = Waker::from(wait.signal.clone());
         loop {
-            if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            let poll = || future.as_mut().poll(&mut Context::from_waker(&waker));
+            if let Poll::Ready(output) = observer::without_budget(poll) {
                 return output;
             }
-            if wait.signal.is_set() && !self.runs_unattended() {
-                self.let_queued_tasks_run();
-            } else if !self.spin_until(|| wait.signal.is_set()) {
-                self.block(&wait).expect("a patient wait cannot fail");
-            }
+            observer::unobserved(|| {
+                if wait.signal.is_set() && !self.runs_unattended() {
+                    self.let_queued_tasks_run();
+                } else if !self.spin_until(|| wait.signal.is_set()) {
+                    self.block(&wait).expect("a patient wait cannot fail");
+                }
+            });
             wait.signal.rearm();
         }
     }

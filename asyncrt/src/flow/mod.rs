@@ -1,13 +1,12 @@
 //! Dataflow: making values from tasks and from other values, and waiting for them.
 
-mod awaits;
 mod blocking;
 mod future;
 mod inputs;
 mod map;
+pub(crate) mod observer;
 mod payloads;
 mod pending;
-mod ring;
 
 mod spawn;
 mod split;
@@ -15,7 +14,6 @@ mod timeout;
 mod timer;
 mod wait;
 
-pub(crate) use awaits::{Computation, Query};
 pub use future::{Available, ValueFuture};
 pub use inputs::Inputs;
 pub(crate) use inputs::apply;

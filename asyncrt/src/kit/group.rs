@@ -6,10 +6,12 @@ use std::task::Waker;
 
 use smallvec::SmallVec;
 
+use super::demand::Requester;
 use super::member::Members;
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, Result, unless_failed};
 use crate::flow::{HandleList, Inputs, apply};
+use crate::pool::closed;
 use crate::probe::probe;
 use crate::sync::Arc;
 use crate::value::AsyncValueRef;
@@ -41,11 +43,13 @@ pub struct TaskGroup(Arc<Owner>);
 struct Owner {
     device: DeviceRef,
     members: Arc<Members>,
+    requester: Arc<Requester>,
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
         self.members.disown();
+        self.requester.disown();
     }
 }
 
@@ -63,9 +67,11 @@ impl TaskGroup {
     /// An empty group, whose members run on `device`.
     #[must_use]
     pub fn new(device: impl Into<DeviceRef>) -> Self {
+        let members = Members::new();
         Self(Arc::new(Owner {
             device: device.into(),
-            members: Members::new(),
+            requester: Requester::new(members.clone()),
+            members,
         }))
     }
 
@@ -169,14 +175,18 @@ impl TaskGroup {
     ///
     /// Members that have not started never do, even if their inputs never arrive, and suspended
     /// futures are dropped. Their values become [`Cancelled`](crate::ErrorKind::Cancelled) errors,
-    /// as do those of members added later. A member that is running finishes its closure or its
-    /// current poll, and keeps a result that it reaches; it can stop early by asking
-    /// [`is_cancelled`](Self::is_cancelled).
+    /// as do those of members added later. A closure that is running goes on, and can stop early by
+    /// asking [`is_cancelled`](Self::is_cancelled). A future goes on up to its next `.await` of a
+    /// value, ready or not. Either keeps a result that it reaches. A [`Memo`](crate::Memo)
+    /// computation that someone else still wants leaves the group, and lives on.
     ///
     /// This does not block. The members are dropped by tasks, which [`drained`](Self::drained)
     /// waits for.
     pub fn cancel(&self) {
-        self.members().cancel();
+        closed::defer(|| {
+            self.members().cancel();
+            self.requester().cancel();
+        });
     }
 
     /// Whether [`cancel`](Self::cancel) has been called.
@@ -203,8 +213,27 @@ impl TaskGroup {
         Progress { done, total }
     }
 
+    /// Wakes `waker` once the group is cancelled, unless the result has been dropped by then.
+    #[cfg(feature = "query")]
+    #[allow(dead_code)]
+    pub(crate) fn wake_on_cancel(&self, waker: Waker) -> impl Drop + use<> {
+        struct Listening(Arc<Members>, Option<crate::waits::Ticket>);
+        impl Drop for Listening {
+            fn drop(&mut self) {
+                self.0.forget(self.1);
+            }
+        }
+        let ticket = self.members().listen(&waker);
+        let ticket = ticket.map_err(|_| waker.wake()).ok().flatten();
+        Listening(self.members().clone(), ticket)
+    }
+
     pub(super) fn members(&self) -> &Arc<Members> {
         &self.0.members
+    }
+
+    pub(super) fn requester(&self) -> &Arc<Requester> {
+        &self.0.requester
     }
 
     /// The value of a member that came after `cancel`.

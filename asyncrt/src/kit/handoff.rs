@@ -3,11 +3,11 @@
 //! Other callers need a memo entry's value while the first is still making its future.
 
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
+use std::task::{Poll, Waker};
 
 use pin_project_lite::pin_project;
 
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::sync::{Arc, Mutex};
 
 struct Slot<F> {
@@ -15,13 +15,26 @@ struct Slot<F> {
     waker: Option<Waker>,
 }
 
-/// Gives a [`Handoff`] its future.
-pub(super) struct Giver<F>(Arc<Mutex<Slot<F>>>);
+/// Gives a [`Handoff`] its future. Dropping it cancels the handoff.
+pub(super) struct Giver<F>(Option<Arc<Mutex<Slot<F>>>>);
+
+impl<F> Drop for Giver<F> {
+    fn drop(&mut self) {
+        if self.0.is_some() {
+            self.fill(Err(Diagnostic::cancelled()));
+        }
+    }
+}
 
 impl<F> Giver<F> {
     /// An error becomes the handoff's result.
-    pub(super) fn give(self, future: Result<F>) {
-        let mut slot = self.0.lock();
+    pub(super) fn give(mut self, future: Result<F>) {
+        self.fill(future);
+    }
+
+    fn fill(&mut self, future: Result<F>) {
+        let Some(slot) = self.0.take() else { return };
+        let mut slot = slot.lock();
         slot.future = Some(future);
         let waker = slot.waker.take();
         drop(slot);
@@ -32,7 +45,7 @@ impl<F> Giver<F> {
 }
 
 pin_project! {
-    /// Waits to be given a future, and then is that future.
+    /// The place of a future that is yet to be given.
     #[project = Stage]
     pub(super) enum Handoff<F> {
         Waiting { slot: Taker<F> },
@@ -47,24 +60,27 @@ pub(super) fn handoff<F>() -> (Giver<F>, Handoff<F>) {
         future: None,
         waker: None,
     }));
-    (Giver(slot.clone()), Handoff::Waiting { slot: Taker(slot) })
+    (
+        Giver(Some(slot.clone())),
+        Handoff::Waiting { slot: Taker(slot) },
+    )
 }
 
-impl<R, F: Future<Output = Result<R>>> Future for Handoff<F> {
-    type Output = Result<R>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<R>> {
-        loop {
-            let mut slot = match self.as_mut().project() {
-                Stage::Running { future } => return future.poll(cx),
-                Stage::Waiting { slot } => slot.0.lock(),
-            };
+impl<F> Handoff<F> {
+    /// The future, once it has been given. The handoff is a task's, so its waker never changes.
+    pub(super) fn poll_given(mut self: Pin<&mut Self>, waker: &Waker) -> Poll<Result<Pin<&mut F>>> {
+        if let Stage::Waiting { slot } = self.as_mut().project() {
+            let mut slot = slot.0.lock();
             let Some(future) = slot.future.take() else {
-                slot.waker = Some(cx.waker().clone());
+                slot.waker.get_or_insert_with(|| waker.clone());
                 return Poll::Pending;
             };
             drop(slot);
             self.set(Self::Running { future: future? });
+        }
+        match self.project() {
+            Stage::Running { future } => Poll::Ready(Ok(future)),
+            Stage::Waiting { .. } => unreachable!("the future has just been put in its place"),
         }
     }
 }

@@ -12,6 +12,7 @@ use pin_project_lite::pin_project;
 
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, Result};
+use crate::flow::observer::{self, Observer};
 use crate::pool::closed;
 use crate::sync::{Acquire, Arc, AtomicBool, AtomicUsize, Mutex, Relaxed, Release};
 use crate::value::raw::CountDown;
@@ -84,15 +85,44 @@ impl Members {
         self: &Arc<Self>,
         start: impl FnOnce(Membership) -> AsyncValueRef<R>,
     ) -> AsyncValueRef<R> {
-        // ORDERING: Relaxed. The membership reaches whoever counts it off through a queue or a lock.
-        self.total.fetch_add(1, Relaxed);
-        self.unready.fetch_add(1, Relaxed);
-        let value = start(Membership {
-            members: self.clone(),
-            waker: None,
-        });
+        self.count_up();
+        let value = start(self.admit());
         value.as_any().count_down_when_ready(self);
         value
+    }
+
+    /// Counts a member in the group's progress.
+    pub(super) fn admit(self: &Arc<Self>) -> Membership {
+        // ORDERING: Relaxed. The membership reaches whoever counts it off through a queue or a lock.
+        self.total.fetch_add(1, Relaxed);
+        Membership {
+            members: self.clone(),
+            waker: None,
+        }
+    }
+
+    /// Keeps the group from being drained.
+    pub(super) fn hold(self: &Arc<Self>) -> Hold {
+        self.count_up();
+        Hold(self.clone())
+    }
+
+    fn count_up(&self) {
+        // ORDERING: Relaxed. Whoever counts this off learns of it through a value or a lock.
+        self.unready.fetch_add(1, Relaxed);
+    }
+
+    /// Has `cancel` wake `waker`, until that is [forgotten](Self::forget). Fails if it is too late.
+    pub(super) fn listen(&self, waker: &Waker) -> Result<Option<Ticket>> {
+        let waker = waker.clone();
+        let mut lists = self.lists.lock();
+        self.check()?;
+        Ok((!lists.disowned).then(|| lists.wakers.insert(waker)))
+    }
+
+    pub(super) fn forget(&self, ticket: Option<Ticket>) {
+        let waker = ticket.and_then(|ticket| self.lists.lock().wakers.remove(ticket));
+        drop(waker);
     }
 
     /// How many members are done, and of how many.
@@ -134,6 +164,21 @@ impl CountDown for Members {
     }
 }
 
+impl Observer for Members {
+    fn is_cancelled(&self) -> bool {
+        Self::is_cancelled(self)
+    }
+}
+
+/// The group is not drained until this is dropped, which must not happen under a lock.
+pub(super) struct Hold(Arc<Members>);
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.count_down();
+    }
+}
+
 /// A member's place in its group. Dropping it counts the member as done.
 pub(super) struct Membership {
     members: Arc<Members>,
@@ -150,16 +195,15 @@ impl Membership {
     pub(super) fn guard<F>(self, future: F) -> Member<F> {
         Member {
             future,
+            observer: Some(self.members.clone()),
             membership: self,
         }
     }
 
-    /// A member is a task of its own, so its waker never changes.
-    fn suspend(&mut self, waker: &Waker) -> Result<()> {
+    /// Has `cancel` wake the member. That is a task of its own, so its waker never changes.
+    pub(super) fn suspend(&mut self, waker: &Waker) -> Result<()> {
         if self.waker.is_none() {
-            let mut lists = self.members.lists.lock();
-            self.check()?;
-            self.waker = (!lists.disowned).then(|| lists.wakers.insert(waker.clone()));
+            self.waker = self.members.listen(waker)?;
         }
         Ok(())
     }
@@ -167,20 +211,18 @@ impl Membership {
 
 impl Drop for Membership {
     fn drop(&mut self) {
-        if let Some(ticket) = self.waker {
-            let waker = self.members.lists.lock().wakers.remove(ticket);
-            drop(waker);
-        }
+        self.members.forget(self.waker);
         // ORDERING: Release, to `counts`.
         self.members.done.fetch_add(1, Release);
     }
 }
 
 pin_project! {
-    /// A future that ends as `Cancelled` if its group is, between two polls.
+    /// A future that ends as `Cancelled` if its group is, at its next await of a value.
     pub(super) struct Member<F> {
         #[pin]
         future: F,
+        observer: Option<Arc<dyn Observer>>,
         // Last, so that it is dropped last.
         membership: Membership,
     }
@@ -192,7 +234,7 @@ impl<R, F: Future<Output = Result<R>>> Future for Member<F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<R>> {
         let this = self.project();
         this.membership.check()?;
-        let poll = this.future.poll(cx);
+        let poll = observer::lend(this.observer, || this.future.poll(cx));
         if poll.is_pending() {
             this.membership.suspend(cx.waker())?;
         }

@@ -1,28 +1,35 @@
 //! A table of computations, one for each key.
 
+use std::any::Any;
 use std::borrow::Borrow;
+use std::cell::Cell;
 use std::fmt::{self, Debug};
 use std::hash::{BuildHasher, Hash};
+use std::marker::PhantomData;
 use std::mem;
+use std::panic::Location;
 
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::DefaultHashBuilder;
 
 use super::TaskGroup;
+use super::computation::{Computation, run_for};
+use super::demand::{Answer, Asker, Demand};
 use super::handoff::{Giver, handoff};
-use super::member::Members;
+use super::run::{Key, Run};
+use super::shard::{Candidates, Entry, Shard};
 use crate::device::DeviceRef;
-use crate::diagnostic::{Diagnostic, ErrorKind, Result};
-use crate::flow::{Computation, Query};
+use crate::diagnostic::Result;
 use crate::probe::probe;
-use crate::sync::{Arc, CachePadded, Mutex, MutexGuard, capacity};
-use crate::task::catch;
-use crate::value::{AsyncValueRef, hooked};
+use crate::stack;
+use crate::sync::{Arc, CachePadded, Mutex, capacity, local};
+use crate::value::AsyncValueRef;
+use crate::waits::Node;
 
 /// Computes each key's value once, however many tasks ask for it. Clones share one table.
 ///
-/// Errors and panics are remembered like any other result. [`Cancelled`](ErrorKind::Cancelled) is
-/// not, whichever computation it came from: the next caller starts afresh. The table is split by
-/// hash, so lookups of different keys seldom meet at a lock.
+/// Errors and panics are remembered like any other result, but [passing
+/// failures](#passing-failures) are not. The table is split by hash, so lookups of different keys
+/// seldom meet at a lock. No code of a key's runs under that lock, so it may use the memo.
 ///
 /// ```
 /// use asyncrt::{AsyncValueRef, CpuDevice, Memo};
@@ -47,12 +54,20 @@ use crate::value::{AsyncValueRef, hooked};
 /// # Ok::<(), asyncrt::Diagnostic>(())
 /// ```
 ///
-/// # Rings
+/// # Passing failures
 ///
-/// Computations that `.await` one another's values in a ring, in one memo or across several, all
-/// end with the same [`Cycle`](ErrorKind::Cycle) error, and their futures are dropped. It lists
+/// A computation that meets [`Cancelled`](crate::ErrorKind::Cancelled), [`Limit`](crate::ErrorKind::Limit) or
+/// [`TimedOut`](crate::ErrorKind::TimedOut), by `.await` or in a blocking call, gives its result to those
+/// who have asked, and is then forgotten: the next caller starts afresh. That holds even if it
+/// swallows the error, and for every computation that goes on to wait for its result. What a
+/// separately spawned task swallows is not seen.
+///
+/// # Cycles
+///
+/// Computations that `.await` one another's values in a cycle, in one memo or across several, all
+/// end with the same [`Cycle`](crate::ErrorKind::Cycle) error, and their futures are dropped. It lists
 /// each as `name(key)`, in the order of the awaits and from the one that sorts first;
-/// [`Diagnostic::cycle_keys`] gives the keys. A computation outside the ring that awaits one of them
+/// [`cycle_keys`](crate::Diagnostic::cycle_keys) gives the keys. A computation outside the cycle that awaits one of them
 /// gets the error like any other.
 ///
 /// ```
@@ -72,12 +87,12 @@ use crate::value::{AsyncValueRef, hooked};
 /// ```
 ///
 /// If each computation awaits one value at a time, the text does not depend on timing. One that
-/// awaits several at once can be in several rings, and then timing decides which is reported.
+/// awaits several at once can be in several cycles, and then timing decides which is reported.
 ///
 /// Only an `.await` of the memo's own value, begun by the computation's own future, is seen. **A
-/// ring that passes through anything else is not found, and hangs**: `map` and its kin,
-/// `spawn_after`, an indirect value, a separately spawned future, `wait` or `block_on`. The stall
-/// report of the `profile` feature names such a ring.
+/// cycle that passes through anything else is not found, and hangs**: `map` and its kin,
+/// `spawn_after`, an indirect value, a separately spawned future, or a blocking call. The stall
+/// report of the `profile` feature names such a cycle.
 ///
 /// # Edits
 ///
@@ -91,35 +106,38 @@ struct Table<K, V> {
     name: &'static str,
     hasher: DefaultHashBuilder,
     /// A power of two of them.
-    shards: Box<[Guarded<Shard<K, V>>]>,
+    shards: Box<[Arc<CachePadded<Shard<V>>>]>,
+    keys: PhantomData<Mutex<K>>,
 }
 
-type Guarded<T> = CachePadded<Mutex<T>>;
-
-/// Entries are dropped only after the shard's lock, as that runs the user's destructors.
-type Shard<K, V> = HashTable<Entry<K, V>>;
-
-struct Entry<K, V> {
-    hash: u64,
-    key: K,
-    value: AsyncValueRef<V>,
-    group: Option<Arc<Members>>,
-}
-
-impl<K, V> Entry<K, V> {
-    /// Whether the computation is not cancelled, nor about to be. Other entries count as absent.
-    #[inline]
-    fn is_live(&self) -> bool {
-        if !self.value.is_ready() {
-            return !self.group.as_ref().is_some_and(|it| it.is_cancelled());
-        }
-        let error = self.value.diagnostic();
-        error.is_none_or(|error| error.kind() != ErrorKind::Cancelled)
+impl<K, V> Drop for Table<K, V> {
+    fn drop(&mut self) {
+        // A key can own another memo, and so on without end.
+        stack::ensure(64 << 10, 1 << 20, || drop(mem::take(&mut self.shards)));
     }
+}
 
-    #[inline]
-    fn live_value(&self) -> Option<AsyncValueRef<V>> {
-        self.is_live().then(|| self.value.clone())
+/// Runs a key's own code. That may use a memo, but if it always does, the stack would overflow.
+fn key_code<R>(name: &str, f: impl FnOnce() -> R) -> R {
+    const MAX_DEPTH: u32 = 256;
+    local! {
+        static DEPTH: Cell<u32> = Cell::new(0);
+    }
+    struct Restore(u32);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            DEPTH.with(|depth| depth.set(self.0));
+        }
+    }
+    let outer = Restore(DEPTH.with(|depth| depth.replace(depth.get() + 1)));
+    assert!(
+        outer.0 < MAX_DEPTH,
+        "a key of the memo `{name}` keeps calling back into a memo from its `Hash`, `Eq`, `Clone`, \
+         `Debug` or `Drop`"
+    );
+    match outer.0 {
+        0 => f(),
+        _ => stack::ensure(64 << 10, 1 << 20, f),
     }
 }
 
@@ -132,49 +150,67 @@ where
     #[must_use]
     pub fn new(device: impl Into<DeviceRef>, name: &'static str) -> Self {
         let device = device.into();
-        let shards = (device.parallelism() * 8).clamp(16, 1024);
+        let shards = device.parallelism().clamp(2, 128) * 8;
         let shards = 0..capacity(shards.next_power_of_two(), 1);
         Self(Arc::new(Table {
             device,
             name,
             hasher: DefaultHashBuilder::default(),
-            shards: shards.map(|_| CachePadded::default()).collect(),
+            shards: shards.map(|_| Arc::default()).collect(),
+            keys: PhantomData,
         }))
     }
 
     /// The value for `key`. If there is none, this calls `make` and spawns the future that it gives.
+    /// From then on no group's cancellation stops the computation.
     ///
     /// Of callers that race, one calls its `make`, and all get the same value. `make` runs on the
-    /// caller and under no lock, so it may use the memo. If it panics, the value is a
-    /// [`Panicked`](ErrorKind::Panicked) error. The key may be borrowed, such as a `&str` for a
-    /// `String`, and a hit allocates nothing.
+    /// caller and under no lock, so it may use the memo. If it or the future panics, the value is a
+    /// [`Panicked`](crate::ErrorKind::Panicked) error that names the key, and is located at this
+    /// call. The key may be borrowed, such as a `&str` for a `String`, and a hit allocates nothing.
     #[inline]
-    #[cfg_attr(feature = "profile", track_caller)]
+    #[track_caller]
     pub fn get_or_spawn<Q, F>(&self, key: &Q, make: impl FnOnce() -> F) -> AsyncValueRef<V>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
         F: Future<Output = Result<V>> + Send + 'static,
     {
-        probe!(let _site = crate::probe::called_here(self.0.device));
-        self.get(key).unwrap_or_else(|| {
-            let (value, giver) = self.claim(key.to_owned(), None);
-            if let Some(giver) = giver {
-                giver.give(catch(make));
-            }
-            value
-        })
+        self.ask(None, key, make)
     }
 
-    /// As [`get_or_spawn`](Self::get_or_spawn), and a computation that this starts is a member of
-    /// `group`. It still runs on the memo's device.
+    /// As [`get_or_spawn`](Self::get_or_spawn), on behalf of `group`. A computation that this
+    /// starts is a member of the group, and still runs on the memo's device.
     ///
-    /// From the moment that the group is cancelled, its unfinished computations count as absent, and
-    /// it starts no more. Callers that hold such a value get its `Cancelled` error, whatever their
-    /// own group, and so may one that finds a computation to which that error is still on its way.
-    /// Asking again starts afresh.
+    /// A computation is cancelled only once everyone who has asked for it is. It then counts as
+    /// absent, and asking again starts afresh. Until then it just leaves a cancelled group, whose
+    /// handles to the value get the result too. A cancelled group starts nothing.
+    ///
+    /// When a computation names the group that it was started in, it asks on behalf of all who
+    /// want it, so the keys that it needs live as long as it does. Other work that it starts in
+    /// that group is cancelled with the group.
+    ///
+    /// ```
+    /// use asyncrt::{AsyncValueRef, CpuDevice, Memo, TaskGroup};
+    ///
+    /// let device = CpuDevice::new()?;
+    /// let lengths = Memo::<String, usize>::new(&device, "length");
+    /// let (reader, text) = AsyncValueRef::<String>::promise(&device);
+    /// let length = |request: &TaskGroup| {
+    ///     let text = text.clone();
+    ///     lengths.get_or_spawn_in(request, "a.txt", || async { Ok(text.await?.len()) })
+    /// };
+    ///
+    /// let (hover, build) = (TaskGroup::new(&device), TaskGroup::new(&device));
+    /// length(&hover);
+    /// let wanted = length(&build);
+    /// hover.cancel();
+    /// reader.emplace("four".into());
+    /// assert_eq!(*device.wait(&wanted)?, 4);
+    /// # Ok::<(), asyncrt::Diagnostic>(())
+    /// ```
     #[inline]
-    #[cfg_attr(feature = "profile", track_caller)]
+    #[track_caller]
     pub fn get_or_spawn_in<Q, F>(
         &self,
         group: &TaskGroup,
@@ -186,22 +222,13 @@ where
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
         F: Future<Output = Result<V>> + Send + 'static,
     {
-        probe!(let _site = crate::probe::called_here(self.0.device));
-        self.get(key).unwrap_or_else(|| {
-            if group.is_cancelled() {
-                return group.refuse();
-            }
-            match self.claim(key.to_owned(), Some(group.members().clone())) {
-                (value, None) => value,
-                (value, Some(giver)) => group.members().add(|membership| {
-                    giver.give(catch(make).map(|future| membership.guard(future)));
-                    value
-                }),
-            }
-        })
+        self.ask(Some(group), key, make)
     }
 
     /// The value for `key`, which may be pending, if it has been asked for.
+    ///
+    /// Inside a computation, this counts as asking for it. Elsewhere it only looks, and does not
+    /// keep the computation from being cancelled.
     #[inline]
     #[must_use]
     pub fn get<Q>(&self, key: &Q) -> Option<AsyncValueRef<V>>
@@ -209,10 +236,18 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let hash = self.0.hasher.hash_one(key);
-        self.shard(hash)
-            .find(hash, |entry| entry.key.borrow() == key)?
-            .live_value()
+        let entry = self.find(key).1.filter(Entry::is_live)?;
+        if let Some(demand) = demand_of(&entry)
+            && let Some(current) = Run::current()
+        {
+            let asker = current.member.demand.as_deref();
+            if demand.want(asker.map_or(Asker::Ungrouped, Asker::Computation))
+                == Answer::ComputationCancelled
+            {
+                return None;
+            }
+        }
+        Some(entry.value)
     }
 
     /// Forgets `key`, and returns its value. Those who hold the value keep it, and its computation
@@ -222,93 +257,193 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let hash = self.0.hasher.hash_one(key);
-        self.take(hash, |entry| entry.key.borrow() == key)?
-            .live_value()
+        loop {
+            let (hash, entry) = self.find(key);
+            let entry = entry?;
+            if self.shard(hash).remove(&entry) {
+                return entry.is_live().then_some(entry.value);
+            }
+        }
     }
 
     /// Forgets the entries for which `keep` is false.
     ///
-    /// `keep` sees copies of the keys and handles, in no set order and under no lock, so it may use
-    /// the memo. An entry that is added meanwhile may not be shown to it, and then stays.
+    /// `keep` sees the keys and handles in no set order and under no lock, so it may use the memo.
+    /// An entry that is added meanwhile may not be shown to it, and then stays.
     pub fn retain(&self, mut keep: impl FnMut(&K, &AsyncValueRef<V>) -> bool) {
-        let identity = |value: &AsyncValueRef<V>| Query::of(value.as_any()).map(Arc::as_ptr);
         for shard in &self.0.shards {
-            let copy = |it: &Entry<K, V>| (it.hash, it.is_live(), it.key.clone(), it.value.clone());
-            let copies: Vec<_> = shard.lock().iter().map(copy).collect();
-            for (hash, is_live, key, value) in copies {
-                if !(is_live && keep(&key, &value)) {
-                    self.take(hash, |entry| identity(&entry.value) == identity(&value));
+            for entry in shard.copies() {
+                if !(entry.is_live() && keep(Self::key_of(&entry), &entry.value)) {
+                    shard.remove(&entry);
                 }
             }
-            shard.lock().shrink_to_fit(|entry| entry.hash);
+            shard.trim();
         }
     }
 
     /// The number of keys that have a value, pending or ready. It looks at every entry.
     #[must_use]
     pub fn len(&self) -> usize {
-        let live = |shard: &Shard<K, V>| shard.iter().filter(|entry| entry.is_live()).count();
-        self.0.shards.iter().map(|shard| live(&shard.lock())).sum()
+        let shards = self.0.shards.iter();
+        shards.map(|shard| shard.count_live(usize::MAX)).sum()
     }
 
     /// Whether no key has a value.
     #[must_use]
     pub fn is_empty(&self) -> bool {
-        let mut shards = self.0.shards.iter();
-        !shards.any(|shard| shard.lock().iter().any(Entry::is_live))
+        self.0.shards.iter().all(|shard| shard.count_live(1) == 0)
     }
 
-    #[inline]
-    fn shard(&self, hash: u64) -> MutexGuard<'_, Shard<K, V>> {
+    fn shard(&self, hash: u64) -> &Arc<CachePadded<Shard<V>>> {
         // The shard's own table uses the lowest and the highest bits.
-        self.0.shards[(hash >> 40) as usize & (self.0.shards.len() - 1)].lock()
+        &self.0.shards[(hash >> 40) as usize & (self.0.shards.len() - 1)]
     }
 
-    fn take(&self, hash: u64, is: impl FnMut(&Entry<K, V>) -> bool) -> Option<Entry<K, V>> {
-        Some(self.shard(hash).find_entry(hash, is).ok()?.remove().0)
+    fn key_of(entry: &Entry<V>) -> &K {
+        let key: &dyn Any = &*entry.key;
+        key.downcast_ref().expect("a memo's keys have one type")
     }
 
-    /// The value for `key`, and the duty to give it a future unless another caller was first.
-    ///
-    /// Spawning can run the code of a host's queue, so it comes before the lock, and the loser of
-    /// a race calls its own task off.
-    #[inline(never)]
-    #[cfg_attr(feature = "profile", track_caller)]
-    fn claim<F>(&self, key: K, group: Option<Arc<Members>>) -> (AsyncValueRef<V>, Option<Giver<F>>)
+    fn position<Q>(candidates: &Candidates<V>, key: &Q) -> Option<usize>
     where
+        K: Borrow<Q>,
+        Q: Eq + ?Sized,
+    {
+        candidates
+            .iter()
+            .position(|entry| Self::key_of(entry).borrow() == key)
+    }
+
+    /// The key's hash, and a copy of its entry.
+    fn find<Q>(&self, key: &Q) -> (u64, Option<Entry<V>>)
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        key_code(self.0.name, || {
+            let hash = self.0.hasher.hash_one(key);
+            let mut candidates = self.shard(hash).candidates(hash);
+            let found = Self::position(&candidates, key);
+            (hash, found.map(|index| candidates.swap_remove(index)))
+        })
+    }
+
+    #[track_caller]
+    fn ask<Q, F>(
+        &self,
+        group: Option<&TaskGroup>,
+        key: &Q,
+        make: impl FnOnce() -> F,
+    ) -> AsyncValueRef<V>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
         F: Future<Output = Result<V>> + Send + 'static,
     {
-        let hash = self.0.hasher.hash_one(&key);
-        let query = Query::new(self.0.name, key.clone());
-        let (giver, future) = handoff();
-        let future = Computation::new(query.clone(), future);
-        let value = hooked::spawn_future(self.0.device, query, future);
-        probe!(Query::name(value.as_any()));
+        let (hash, found) = self.find(key);
+        let found = match found {
+            Some(entry) if entry.run.is_none() && entry.is_live() => return entry.value,
+            found => found,
+        };
+        probe!(let _site = crate::probe::called_here(self.0.device));
+        let current = group.and_then(|_| Run::current());
+        let own = current
+            .as_ref()
+            .and_then(|run| run.member.demand.as_deref());
+        let asker = match (group.map(TaskGroup::requester), own) {
+            (None, _) => Asker::Ungrouped,
+            (Some(group), Some(own)) if own.was_started_in(group) => Asker::Computation(own),
+            (Some(group), _) => Asker::Group(group),
+        };
+        if let Some(entry) = found.filter(|entry| join(entry, asker)) {
+            return entry.value;
+        }
+
+        let key: Arc<dyn Key> = Arc::new(key_code(self.0.name, || key.to_owned()));
+        let demand = match group.map(|group| (group, Demand::new(group.requester(), asker))) {
+            Some((group, None)) => return group.refuse(),
+            other => other.and_then(|(_, demand)| demand),
+        };
+        let run = Run::new(self.0.device, self.0.name, key.clone(), demand);
+        let (giver, value) = self.spawn(&run, hash);
         let ours = Entry {
             hash,
             key,
-            value: value.clone(),
-            group,
+            value,
+            run: Some(run.clone()),
         };
-        let mut shard = self.shard(hash);
-        match shard.find_mut(hash, |entry| entry.key == ours.key) {
-            Some(entry) if entry.is_live() => {
-                let theirs = entry.value.clone();
-                drop(shard);
-                giver.give(Err(Diagnostic::cancelled()));
-                return (theirs, None);
-            }
-            Some(entry) => {
-                let stale = mem::replace(entry, ours);
-                drop(shard);
-                // Others may hold our value by now, so nothing may keep us from giving its future.
-                _ = catch(|| drop(stale));
-            }
-            None => _ = shard.insert_unique(hash, ours, |entry| entry.hash),
+        if let Some(theirs) = self.insert_or_join(&ours, asker) {
+            return theirs;
         }
-        (value, Some(giver))
+        if let Some(demand) = &run.member.demand {
+            demand.join_sponsor();
+        }
+        giver.give(run_for(
+            &run.member,
+            &mut Some(run.clone()),
+            Location::caller(),
+            make,
+        ));
+        ours.value
     }
+
+    /// Spawning can run the code of a host's queue, so it comes before the lock, and the loser of
+    /// a race calls its own task off by dropping the giver.
+    #[track_caller]
+    fn spawn<F>(&self, run: &Arc<Node<Run>>, hash: u64) -> (Giver<F>, AsyncValueRef<V>)
+    where
+        F: Future<Output = Result<V>> + Send + 'static,
+    {
+        let (giver, future) = handoff();
+        let future = Computation::new(
+            run.clone(),
+            self.shard(hash),
+            hash,
+            Location::caller(),
+            future,
+        );
+        let value = self.0.device.spawn_future(future);
+        Run::list(run, value.as_any());
+        if let Some(demand) = &run.member.demand {
+            value.as_any().count_down_when_ready(demand);
+        }
+        probe!(crate::probe::values::named(
+            self.0.device,
+            value.as_any().address(),
+            || { key_code(self.0.name, || run.member.name()) }
+        ));
+        (giver, value)
+    }
+
+    /// Adds `ours`, or else returns the value of a caller who was first.
+    fn insert_or_join(&self, ours: &Entry<V>, asker: Asker<'_>) -> Option<AsyncValueRef<V>> {
+        let (shard, key) = (self.shard(ours.hash), Self::key_of(ours));
+        // Dropping a stale entry may panic, and then nobody else must have been given our value.
+        key_code(self.0.name, || {
+            let mut compared = Candidates::new();
+            while !shard.insert(ours, &compared) {
+                compared = shard.candidates(ours.hash);
+                if let Some(index) = Self::position::<K>(&compared, key) {
+                    let theirs = compared.remove(index);
+                    if join(&theirs, asker) {
+                        return Some(theirs.value);
+                    }
+                    shard.remove(&theirs);
+                }
+            }
+            None
+        })
+    }
+}
+
+fn demand_of<V>(entry: &Entry<V>) -> Option<&Arc<Demand>> {
+    entry.run.as_ref()?.member.demand.as_ref()
+}
+
+/// Adds `asker` to those who want the entry, and returns whether that is live.
+fn join<V>(entry: &Entry<V>, asker: Asker<'_>) -> bool {
+    entry.is_live()
+        && demand_of(entry).is_none_or(|it| it.want(asker) != Answer::ComputationCancelled)
 }
 
 impl<K, V> Clone for Memo<K, V> {

@@ -1,10 +1,15 @@
 //! The parts that a parallel compiler would otherwise build for itself.
 
+mod computation;
+mod cycles;
+mod demand;
 mod group;
 mod handoff;
 mod limiter;
 mod member;
 mod memo;
+mod run;
+mod shard;
 mod sink;
 
 pub use group::{Progress, TaskGroup};

@@ -26,7 +26,7 @@ global! {
     static ENDING: Mutex<()> = Mutex::new(());
 }
 
-/// What a node stands for. No lock of the graph is held during these calls.
+/// What a node stands for. No lock of the graph is held during these calls, unless they say so.
 pub(crate) trait Member: Send + Sync + 'static {
     /// `name(key)`. A cycle's error leaves out the members that have none.
     fn label(&self) -> Option<String>;
@@ -38,6 +38,18 @@ pub(crate) trait Member: Send + Sync + 'static {
 
     /// Called by the thread that found a cycle, once all of its members have been marked as ended.
     fn end_in_cycle(&self, _error: &Diagnostic) {}
+
+    /// Whether it is waited for only because its frame must return, and its result is not wanted.
+    /// A cycle through it is a deadlock but no dependency cycle, so only the next member that
+    /// [can give way](Self::can_give_way) is ended. It is called under the graph's locks.
+    fn is_unwanted(&self) -> bool {
+        false
+    }
+
+    /// Whether it is a blocked call that can fail alone. It is called under the graph's locks.
+    fn can_give_way(&self) -> bool {
+        false
+    }
 }
 
 /// One computation.
@@ -177,7 +189,7 @@ impl Finder {
     }
 }
 
-/// Gives the nodes of `cycle` one error, or returns the first that no longer waits for the next.
+/// Gives the nodes of `cycle` one error, or else returns one that no longer waits for the next.
 #[cold]
 fn end(cycle: &[&Arc<Node>]) -> Result<(), usize> {
     let members = || cycle.iter().map(|node| &node.member);
@@ -193,13 +205,19 @@ fn end(cycle: &[&Arc<Node>]) -> Result<(), usize> {
     if let Some(broken) = broken {
         return Err(broken);
     }
-    for state in &mut states {
+    let unwanted = members().position(Member::is_unwanted);
+    let gives_way = unwanted.and_then(|unwanted| {
+        let mut onward = (1..=cycle.len()).map(|ahead| (unwanted + ahead) % cycle.len());
+        onward.find(|&at| cycle[at].member.can_give_way())
+    });
+    let ended = gives_way.map_or(0..cycle.len(), |at| at..at + 1);
+    for state in &mut states[ended.clone()] {
         state.ended = true;
         state.cycle = Some(error.clone());
     }
     drop((states, ending));
-    for member in members() {
-        survive(|| member.end_in_cycle(&error));
+    for node in &cycle[ended] {
+        survive(|| node.member.end_in_cycle(&error));
     }
-    Ok(())
+    gives_way.map_or(Ok(()), Err)
 }

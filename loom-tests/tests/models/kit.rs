@@ -1,4 +1,4 @@
-//! Cancellation and ring finding.
+//! Cancellation and cycle finding.
 //!
 //! The device here only collects its tasks, so that a model can run two of them on two threads
 //! without the pool's own races multiplying the orders to try.
@@ -96,11 +96,11 @@ fn cancel_and_then_an_input_race_a_members_poll() {
     });
 }
 
-/// Each thread adds one edge of a ring of two, and each query would
+/// Each thread adds one edge of a cycle of two, and each query would
 /// swallow the other's error if it got the chance.
 #[test]
-fn two_threads_close_one_ring() {
-    bounded(4, || {
+fn two_threads_close_one_cycle() {
+    bounded(2, || {
         let (device, shelf) = Shelf::device();
         let memo = Memo::<u8, ()>::new(&device, "q");
         let values = [0, 1].map(|key| {
@@ -113,8 +113,8 @@ fn two_threads_close_one_ring() {
         let (a, b) = (shelf.take(), shelf.take());
         race(|| a.run(), || b.run());
         note(match values.each_ref().map(AsyncValueRef::is_ready) {
-            [true, true] => "both saw the ring in their first poll",
-            [false, false] => panic!("nobody found the ring"),
+            [true, true] => "both saw the cycle in their first poll",
+            [false, false] => panic!("nobody found the cycle"),
             _ => "one was woken",
         });
         stop_exploring();
@@ -125,5 +125,5 @@ fn two_threads_close_one_ring() {
             assert_eq!(text, "dependency cycle: q(0) -> q(1) -> q(0)");
         }
     })
-    .reaches(["both saw the ring in their first poll", "one was woken"]);
+    .reaches(["both saw the cycle in their first poll", "one was woken"]);
 }

@@ -89,12 +89,12 @@ fn a_cancelled_group_finds_values_and_starts_none() {
 }
 
 #[test]
-fn a_group_drains_past_a_panic_in_make_and_a_ring() {
+fn a_group_drains_past_a_panic_in_make_and_a_cycle() {
     on_each_device(|device| {
         let (memo, group) = (Memo::<u32, u32>::new(device, "m"), TaskGroup::new(device));
         let panicked = memo.get_or_spawn_in(&group, &0, || -> Ready<_> { panic!("in make") });
         let again = memo.clone();
-        let ring =
+        let cycle =
             memo.get_or_spawn_in(
                 &group,
                 &1,
@@ -103,7 +103,7 @@ fn a_group_drains_past_a_panic_in_make_and_a_ring() {
         device.wait(&group.drained()).unwrap();
         let kind = |value: AsyncValueRef<u32>| value.diagnostic().unwrap().kind();
         assert_eq!(
-            (kind(panicked), kind(ring)),
+            (kind(panicked), kind(cycle)),
             (ErrorKind::Panicked, ErrorKind::Cycle)
         );
         assert_eq!(group.progress().done, 2);

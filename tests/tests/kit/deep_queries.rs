@@ -84,7 +84,7 @@ fn a_chain_is_cancelled() {
 }
 
 #[test]
-fn a_chain_closes_into_a_ring() {
+fn a_chain_closes_into_a_cycle() {
     on_small_stacks(|device| {
         let (memo, group) = (Memo::new(device, "q"), TaskGroup::new(device));
         let again = memo.clone();
@@ -162,7 +162,7 @@ fn many_queries_await_one_that_awaits_a_long_chain() {
 }
 
 #[test]
-fn a_ladder_with_exponentially_many_paths_closes_into_a_ring() {
+fn a_ladder_with_exponentially_many_paths_closes_into_a_cycle() {
     const RUNGS: u32 = 50_000;
     on_small_stacks(|device| {
         let graph = Graph::new(device, |key| vec![(key + 1) % RUNGS, (key + 2) % RUNGS]);

@@ -4,9 +4,9 @@
 mod cancelled_queries;
 mod common;
 mod costs;
+mod cycles;
 mod deep_queries;
 mod groups;
 mod limiter;
 mod memo;
-mod rings;
 mod sink;

@@ -1,4 +1,4 @@
-//! Memo computations that await one another in a ring.
+//! Memo computations that await one another in a cycle.
 
 use std::fmt;
 use std::future::ready;
@@ -32,9 +32,9 @@ fn a_query_that_awaits_itself() {
 }
 
 #[test]
-fn the_text_does_not_depend_on_where_the_ring_is_entered() {
+fn the_text_does_not_depend_on_where_the_cycle_is_entered() {
     fn check(device: DeviceRef) {
-        // 0 only leads into the ring. As text, 10 sorts before 2.
+        // 0 only leads into the cycle. As text, 10 sorts before 2.
         let next = |key| match key {
             0 | 10 => vec![9],
             9 => vec![2],
@@ -58,7 +58,7 @@ fn the_text_does_not_depend_on_where_the_ring_is_entered() {
 }
 
 #[test]
-fn a_ring_across_memos_and_devices() {
+fn a_cycle_across_memos_and_devices() {
     on_each_device(|device| {
         let other = pool(1);
         let types = Memo::<String, u32>::new(device, "type_of");
@@ -88,7 +88,7 @@ fn no_member_can_swallow_the_error_and_an_outsider_can() {
             async move {
                 let _token = token;
                 let mut next = lenient(&memo, &drops, (key + 1) % 4).into_future();
-                // The second poll comes just after the one that may close the ring.
+                // The second poll comes just after the one that may close the cycle.
                 if poll_once(&mut next).await {
                     _ = next.await;
                 }
@@ -110,7 +110,7 @@ fn no_member_can_swallow_the_error_and_an_outsider_can() {
 }
 
 #[test]
-fn two_workers_close_one_ring_at_once() {
+fn two_workers_close_one_cycle_at_once() {
     watchdog(|| {
         let device = pool(2);
         for _ in 0..1000 {
@@ -133,7 +133,7 @@ fn two_workers_close_one_ring_at_once() {
 }
 
 #[test]
-fn an_await_that_was_given_up_closes_no_ring() {
+fn an_await_that_was_given_up_closes_no_cycle() {
     on_each_device(|device| {
         let memo = Memo::<u32, u32>::new(device, "q");
         let (gave_up, go_on) = AsyncValueRef::<()>::promise(device);
@@ -215,10 +215,10 @@ impl fmt::Debug for Shown {
     }
 }
 
-fn shown(memo: &Memo<Shown, u32>, ring: &'static [&str], at: usize) -> AsyncValueRef<u32> {
-    memo.get_or_spawn(&Shown(at, ring[at]), || {
+fn shown(memo: &Memo<Shown, u32>, cycle: &'static [&str], at: usize) -> AsyncValueRef<u32> {
+    memo.get_or_spawn(&Shown(at, cycle[at]), || {
         let memo = memo.clone();
-        async move { Ok(*shown(&memo, ring, (at + 1) % ring.len()).await?) }
+        async move { Ok(*shown(&memo, cycle, (at + 1) % cycle.len()).await?) }
     })
 }
 
@@ -234,7 +234,7 @@ fn keys_that_print_alike_still_give_one_text() {
 }
 
 #[test]
-fn a_key_that_cannot_be_printed_does_not_hide_the_ring() {
+fn a_key_that_cannot_be_printed_does_not_hide_the_cycle() {
     on_each_device(|device| {
         let value = shown(&Memo::new(device, "q"), &["x", ""], 0);
         assert!(message(device, &value).contains("q(x) -> q(a key whose `Debug` panicked)"));
@@ -242,7 +242,7 @@ fn a_key_that_cannot_be_printed_does_not_hide_the_ring() {
 }
 
 #[test]
-fn rings_leak_nothing_even_on_a_closed_device() {
+fn cycles_leak_nothing_even_on_a_closed_device() {
     leak_checked(|| {
         let open = pool(2);
         for device in [*open, pool(1).handle()] {
@@ -257,7 +257,7 @@ fn rings_leak_nothing_even_on_a_closed_device() {
     });
 }
 
-/// What [`Graph`] gives for `key`, or `None` if that leads to a ring.
+/// What [`Graph`] gives for `key`, or `None` if that leads to a cycle.
 fn serial(edges: &[Vec<u32>], key: u32, path: &mut Vec<u32>) -> Option<u32> {
     if path.contains(&key) {
         return None;
@@ -270,7 +270,7 @@ fn serial(edges: &[Vec<u32>], key: u32, path: &mut Vec<u32>) -> Option<u32> {
 }
 
 #[test]
-fn in_any_graph_just_the_queries_that_reach_a_ring_fail_and_name_a_real_one() {
+fn in_any_graph_just_the_queries_that_reach_a_cycle_fail_and_name_a_real_one() {
     const KEYS: u32 = 12;
     watchdog(|| {
         let config = Config {
@@ -282,7 +282,7 @@ fn in_any_graph_just_the_queries_that_reach_a_ring_fail_and_name_a_real_one() {
         let workers = pool(4);
         let graphs = (vec(vec(0..KEYS, 0..4), KEYS as usize), 0..KEYS, 0..u64::MAX);
         let check = |(mut edges, backward, seed): (Vec<Vec<u32>>, u32, u64)| {
-            // Only some queries may await earlier ones, so that many graphs have few rings or none.
+            // Only some queries may await earlier ones, so that many graphs have few cycles or none.
             for (key, inputs) in (0..).zip(&mut edges) {
                 inputs.retain(|&next| next > key || key < backward);
             }
@@ -295,9 +295,9 @@ fn in_any_graph_just_the_queries_that_reach_a_ring_fail_and_name_a_real_one() {
                     let result = device.wait(value).copied();
                     assert_eq!(result.clone().ok(), serial(&edges, key, &mut Vec::new()));
                     let Err(error) = result else { continue };
-                    let ring: Vec<u32> = error.cycle_keys().copied().collect();
-                    assert!(!ring.is_empty(), "{error}");
-                    for (&from, to) in ring.iter().zip(ring.iter().cycle().skip(1)) {
+                    let cycle: Vec<u32> = error.cycle_keys().copied().collect();
+                    assert!(!cycle.is_empty(), "{error}");
+                    for (&from, to) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {
                         assert!(edges[from as usize].contains(to), "{error}");
                         assert_eq!(message(device, &values[from as usize]), error.message());
                     }

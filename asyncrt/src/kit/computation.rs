@@ -1,0 +1,140 @@
+//! The future that a memo spawns for a key, around the user's own.
+
+use std::panic::Location;
+use std::pin::Pin;
+use std::sync::Weak;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+use super::handoff::Handoff;
+use super::run::{Run, is_passing};
+use super::shard::Shard;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::flow::observer::{self, Observer};
+use crate::pool::context::contain;
+use crate::sync::{Arc, CachePadded};
+use crate::task::catch;
+use crate::waits::Node;
+
+pin_project! {
+    /// It ends early if it is cancelled, or found in a cycle.
+    pub(super) struct Computation<F, V> {
+        #[pin]
+        future: Handoff<F>,
+        observer: Option<Arc<dyn Observer>>,
+        // Last, so that it is dropped last.
+        ending: Ending<V>,
+    }
+}
+
+/// Settles the run's entry when it is dropped: after the user's future, and before the value is
+/// ready.
+struct Ending<V> {
+    run: Arc<Node<Run>>,
+    shard: Weak<CachePadded<Shard<V>>>,
+    hash: u64,
+    site: &'static Location<'static>,
+    /// Whether the result is itself a passing error.
+    is_passing: bool,
+}
+
+impl<F, V> Computation<F, V> {
+    pub(super) fn new(
+        run: Arc<Node<Run>>,
+        shard: &Arc<CachePadded<Shard<V>>>,
+        hash: u64,
+        site: &'static Location<'static>,
+        future: Handoff<F>,
+    ) -> Self {
+        Self {
+            future,
+            observer: Some(run.clone()),
+            ending: Ending {
+                run,
+                shard: Arc::downgrade(shard),
+                hash,
+                site,
+                is_passing: false,
+            },
+        }
+    }
+}
+
+/// Runs users' code for `run`. A panic's error names the key, and the call that asked for it.
+pub(super) fn run_for<R>(
+    run: &Run,
+    observer: &mut Option<Arc<dyn Observer>>,
+    site: &'static Location<'static>,
+    f: impl FnOnce() -> R,
+) -> Result<R> {
+    observer::lend(observer, || catch(f)).map_err(|panic| panic.while_computing(&run.name(), site))
+}
+
+impl<V, F: Future<Output = Result<V>>> Computation<F, V> {
+    fn advance(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<V>> {
+        let this = self.project();
+        let (node, run) = (&this.ending.run, &this.ending.run.member);
+        let future = ready!(this.future.poll_given(cx.waker()))?;
+        if let Some(cycle) = node.cycle() {
+            return Poll::Ready(Err(cycle));
+        }
+        if run.is_cancelled() {
+            return Poll::Ready(Err(Diagnostic::cancelled()));
+        }
+        if let Poll::Ready(result) =
+            run_for(run, this.observer, this.ending.site, || future.poll(cx))?
+        {
+            return Poll::Ready(result);
+        }
+        if run
+            .demand
+            .as_ref()
+            .is_some_and(|it| !it.suspend(cx.waker()))
+        {
+            return Poll::Ready(Err(Diagnostic::cancelled()));
+        }
+        run.suspend(cx.waker());
+        node.cycle()
+            .map_or(Poll::Pending, |cycle| Poll::Ready(Err(cycle)))
+    }
+}
+
+impl<V, F: Future<Output = Result<V>>> Future for Computation<F, V> {
+    type Output = Result<V>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<V>> {
+        let mut result = ready!(self.as_mut().advance(cx));
+        let ending = self.project().ending;
+        // A cycle that closed meanwhile overrules even a result, so that all its members agree.
+        if let Some(cycle) = ending.run.finish() {
+            _ = catch(|| drop(result));
+            result = Err(cycle);
+        }
+        if let Err(error) = &result {
+            _ = catch(|| ending.run.meets(error, None));
+            ending.is_passing = is_passing(error);
+        }
+        Poll::Ready(result)
+    }
+}
+
+impl<V> Drop for Ending<V> {
+    fn drop(&mut self) {
+        let run = &self.run.member;
+        self.run.finish();
+        let tainted = run.end(run.is_tainted() && !self.is_passing);
+        let keep = !run.is_tainted() && !run.is_cancelled();
+        // What is dropped here may be a key or a payload, whose panic is not this result's.
+        contain(|| {
+            Some(
+                self.shard
+                    .upgrade()?
+                    .settle(self.hash, &self.run, keep, tainted),
+            )
+        });
+        if let Some(demand) = &run.demand {
+            demand.end();
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! A part of a memo's table.
+//!
+//! A key's `Eq`, `Hash`, `Clone` and `Drop` are the user's code, and may use the memo. So under the
+//! lock entries are told apart only by their hashes and addresses. Those that may match are copied
+//! out to be compared, and those that are removed are dropped afterwards.
+
+use std::collections::VecDeque;
+
+use hashbrown::HashTable;
+use smallvec::SmallVec;
+
+use super::run::{Key, Run, TaintedResult, is_passing};
+use crate::sync::{Arc, Mutex};
+use crate::value::AsyncValueRef;
+use crate::waits::Node;
+
+pub(super) struct Entry<V> {
+    pub(super) hash: u64,
+    /// Each entry has an `Arc` of its own, whose address names it.
+    pub(super) key: Arc<dyn Key>,
+    pub(super) value: AsyncValueRef<V>,
+    /// Until the run ends.
+    pub(super) run: Option<Arc<Node<Run>>>,
+}
+
+impl<V> Clone for Entry<V> {
+    fn clone(&self) -> Self {
+        Self {
+            hash: self.hash,
+            key: self.key.clone(),
+            value: self.value.clone(),
+            run: self.run.clone(),
+        }
+    }
+}
+
+impl<V> Entry<V> {
+    /// Whether it is worth handing out. Other entries count as absent.
+    pub(super) fn is_live(&self) -> bool {
+        let is_cancelled = self.run.as_ref().is_some_and(|it| it.member.is_cancelled());
+        !is_cancelled && !self.value.diagnostic().is_some_and(is_passing)
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.key, &other.key)
+    }
+}
+
+/// Copies of the entries that have one hash.
+pub(super) type Candidates<V> = SmallVec<[Entry<V>; 1]>;
+
+pub(super) struct Shard<V>(Mutex<Content<V>>);
+
+struct Content<V> {
+    entries: HashTable<Entry<V>>,
+    tainted: VecDeque<TaintedResult>,
+}
+
+impl<V> Default for Shard<V> {
+    fn default() -> Self {
+        Self(Mutex::new(Content {
+            entries: HashTable::new(),
+            tainted: VecDeque::new(),
+        }))
+    }
+}
+
+impl<V> Content<V> {
+    fn with_hash(&self, hash: u64) -> impl Iterator<Item = &Entry<V>> {
+        self.entries
+            .iter_hash(hash)
+            .filter(move |it| it.hash == hash)
+    }
+
+    fn take(&mut self, hash: u64, is: impl FnMut(&Entry<V>) -> bool) -> Option<Entry<V>> {
+        let (entry, _) = self.entries.find_entry(hash, is).ok()?.remove();
+        if self.entries.capacity() > 8 * self.entries.len() + 8 {
+            let room = 2 * self.entries.len();
+            self.entries.shrink_to(room, |entry| entry.hash);
+        }
+        Some(entry)
+    }
+
+    /// Looks at the next `count` tainted results, and takes out those that nobody can read.
+    fn unread(&mut self, count: usize) -> Vec<TaintedResult> {
+        let mut unread = Vec::new();
+        for _ in 0..count.min(self.tainted.len()) {
+            match self.tainted.pop_front() {
+                Some(result) if result.can_be_read() => self.tainted.push_back(result),
+                result => unread.extend(result),
+            }
+        }
+        if self.tainted.capacity() > 4 * self.tainted.len() + 4 {
+            self.tainted.shrink_to_fit();
+        }
+        unread
+    }
+}
+
+impl<V> Shard<V> {
+    pub(super) fn candidates(&self, hash: u64) -> Candidates<V> {
+        self.0.lock().with_hash(hash).cloned().collect()
+    }
+
+    pub(super) fn copies(&self) -> Vec<Entry<V>> {
+        self.0.lock().entries.iter().cloned().collect()
+    }
+
+    pub(super) fn count_live(&self, at_most: usize) -> usize {
+        let content = self.0.lock();
+        let live = content.entries.iter().filter(|entry| entry.is_live());
+        live.take(at_most).count()
+    }
+
+    /// Adds `entry`, unless one with its hash has come that is not among those `compared`.
+    pub(super) fn insert(&self, entry: &Entry<V>, compared: &[Entry<V>]) -> bool {
+        let mut content = self.0.lock();
+        // Unless the table has changed they come in the same order, so this is linear.
+        let mut compared = compared.iter();
+        let is_new = (content.with_hash(entry.hash)).all(|it| compared.any(|old| old.is(it)));
+        if is_new {
+            (content.entries).insert_unique(entry.hash, entry.clone(), |entry| entry.hash);
+        }
+        is_new
+    }
+
+    /// Removes the entry of which the caller has a copy, if it is still there.
+    pub(super) fn remove(&self, copy: &Entry<V>) -> bool {
+        let entry = self.0.lock().take(copy.hash, |entry| entry.is(copy));
+        entry.is_some()
+    }
+
+    /// Notes that `run` has ended, and removes its entry unless that is to be kept.
+    pub(super) fn settle(
+        &self,
+        hash: u64,
+        run: &Arc<Node<Run>>,
+        keep: bool,
+        tainted: Option<TaintedResult>,
+    ) {
+        let is_runs = |it: &Entry<V>| it.run.as_ref().is_some_and(|it| Arc::ptr_eq(it, run));
+        let mut content = self.0.lock();
+        // More go than come, so a burst's results do not stay.
+        let unread = content.unread(8);
+        content.tainted.extend(tainted);
+        let mut forgotten = None;
+        if !keep {
+            forgotten = content.take(hash, is_runs);
+        } else if let Some(entry) = content.entries.find_mut(hash, is_runs) {
+            entry.run = None;
+        }
+        drop(content);
+        drop((forgotten, unread));
+    }
+
+    /// Gives back all the memory that the entries do not need.
+    pub(super) fn trim(&self) {
+        let mut content = self.0.lock();
+        content.entries.shrink_to_fit(|entry| entry.hash);
+        let unread = content.unread(usize::MAX);
+        drop(content);
+        drop(unread);
+    }
+}

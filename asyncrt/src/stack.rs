@@ -1,6 +1,23 @@
 //! The one module that knows how much stack a thread has left, and can give it more.
 //!
 //! It asks `stacker`, which also knows the segments that users grow with that crate.
+//!
+//! # The stack of a task
+//!
+//! A device promises each task a number of bytes. Its threads, and the segments grown here, are
+//! larger than that by some *headroom*, so tasks can nest in `wait` for long before one has to move.
+//!
+//! Growing maps a segment and unmaps it afterwards, which costs as much as hundreds of small tasks.
+//! With a sharp threshold, a loop of waits that sat just past it would pay that every time. So the
+//! threshold is a band. Inside it a task moves with a probability that rises from 0 at the top to a
+//! quarter at the bottom, and below it always. A recursion draws at every level, so it leaves while
+//! the probability is still a few percent, and no loop on the way pays more often than that.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+/// The narrowest band, which is still dozens of nested waits.
+const MIN_BAND: usize = 64 << 10;
 
 /// Runs `f` with at least `needed` bytes of stack, on a new segment of `segment` bytes if fewer
 /// are left.
@@ -11,4 +28,64 @@ pub(crate) fn ensure<R>(needed: usize, segment: usize, f: impl FnOnce() -> R) ->
         return f();
     }
     stacker::maybe_grow(needed, segment, f)
+}
+
+/// The size of a thread's stack, or of a segment, for tasks that were promised `promised` bytes.
+pub(crate) fn with_headroom(promised: usize) -> usize {
+    promised.saturating_add(promised.clamp(4 * MIN_BAND, 64 << 20))
+}
+
+/// Runs `f`, which starts tasks that were promised `promised` bytes of stack.
+///
+/// They get at least 31/32 of that. The allowance is what lets a thread or a segment of exactly the
+/// promised size run tasks although its first frames are in use.
+#[inline]
+pub(crate) fn for_tasks<R>(promised: usize, f: impl FnOnce() -> R) -> R {
+    if cfg!(loom) {
+        return f();
+    }
+    let left = stacker::remaining_stack().unwrap_or(0);
+    if left.saturating_sub(MIN_BAND) >= promised || may_stay(promised, left) {
+        return f();
+    }
+    let (mut f, mut result) = (Some(f), None);
+    grow(with_headroom(promised), &mut || {
+        result = f.take().map(|f| f());
+    });
+    result.expect("`grow` calls its function")
+}
+
+#[cold]
+fn may_stay(promised: usize, left: usize) -> bool {
+    std::thread_local!(static DRAW: Cell<u32> = const { Cell::new(1) });
+    let bottom = promised - promised / 32;
+    let band = (promised / 32).max(MIN_BAND);
+    let Some(above) = left.checked_sub(bottom) else {
+        return false;
+    };
+    // A linear congruential generator, whose high bits are the good ones.
+    let draw = DRAW
+        .get()
+        .wrapping_mul(1_664_525)
+        .wrapping_add(1_013_904_223);
+    DRAW.set(draw);
+    band.saturating_sub(above) / (band >> 10) <= (draw >> 20) as usize
+}
+
+/// Calls `f` once: on a new segment, or where we are if the system refuses one. Callers may have a
+/// task that must not be lost, and nobody to unwind to.
+#[cold]
+fn grow(size: usize, f: &mut dyn FnMut()) {
+    let mut started = false;
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        stacker::grow(size, || {
+            started = true;
+            f();
+        });
+    }));
+    match outcome {
+        Ok(()) => {}
+        Err(panic) if started => resume_unwind(panic),
+        Err(_) => f(),
+    }
 }

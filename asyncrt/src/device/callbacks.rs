@@ -1,30 +1,61 @@
-//! The ways that work reaches a device's timers and blocking threads.
+//! The ways that work reaches threads other than a device's workers, and its timers.
 
 use std::time::Duration;
 
 use super::{DeviceRef, table};
-use crate::pool::{Alarm, Callback, Timers, context};
+use crate::pool::{self, Alarm, BlockingTicket, Callback, OnDue, Timers, Urgency, closed, context};
 use crate::task::Runnable;
 
 impl DeviceRef {
     /// Calls `callback` after `delay`, or with an error if the timer is cancelled or cannot be set.
     pub(crate) fn set_alarm(self, delay: Duration, callback: Callback) -> Option<Alarm> {
+        self.set_timer(delay, Box::new(callback))
+    }
+
+    /// As `set_alarm`, for an action that can tell when it is no longer wanted.
+    pub(crate) fn set_timer(self, delay: Duration, action: Box<dyn OnDue>) -> Option<Alarm> {
+        let Some(open) = table::enter(self.id()) else {
+            action.call(Err(Timers::closed()));
+            return None;
+        };
+        open.timers.set(delay, action)
+    }
+
+    /// Calls `callback` with a `Cancelled` error as the device begins to close, or at once if it has.
+    /// What it queues takes part in the shutdown.
+    #[allow(dead_code)]
+    pub(crate) fn on_close(self, callback: Callback) -> Option<Alarm> {
         let Some(open) = table::enter(self.id()) else {
             callback(Err(Timers::closed()));
             return None;
         };
-        open.timers.set(delay, callback)
+        Some(open.timers.on_close(callback))
+    }
+
+    /// As `submit`, for a waker, whose caller may hold a lock that the task takes. So a closed
+    /// device's task runs on another thread, unless this one is in a loop that will come to it.
+    #[allow(dead_code)]
+    #[inline]
+    pub(crate) fn submit_woken(self, task: Runnable) {
+        context::with_worker(self.id(), |worker| match worker {
+            Some(worker) => worker.push(task, Urgency::Next),
+            None if closed::is_deferring() => self.submit_shared(task),
+            None => closed::while_waking(|| self.submit_or(task, pool::run_in_background)),
+        });
     }
 
     /// Calls `callback` on a blocking thread. A closed device has none, and runs it as any task.
-    pub(crate) fn offload(self, callback: Callback) {
+    pub(crate) fn offload(self, callback: Callback) -> Option<BlockingTicket> {
         if let Some(open) = table::enter(self.id()) {
             return open.offload.submit(callback);
         }
         // A shutdown cannot finish while one of the device's tasks is running.
         match context::with_frame_of(self.id(), |frame| frame.and_then(|_| self.core())) {
             Some(closing) => closing.offload.submit(callback),
-            None => self.submit_shared(Runnable::new(|| callback(Ok(())))),
+            None => {
+                self.submit_shared(Runnable::new(|| callback(Ok(()))));
+                None
+            }
         }
     }
 }

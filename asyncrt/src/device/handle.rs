@@ -5,23 +5,29 @@ use std::time::Duration;
 
 use super::table::{self, Core};
 use crate::diagnostic::Result;
-use crate::pool::{self, DeviceId, Urgency, Wait, closed, context};
+use crate::pool::{self, DeviceId, Urgency, Wait, closed, context, stack_size};
 use crate::probe::probe;
+use crate::stack;
 use crate::sync::{Arc, spin_for};
-use crate::task::Runnable;
+use crate::task::{Runnable, boxed_if_large};
+
+/// Callers size tables by the parallelism, and a host may claim any number.
+const MAX_PARALLELISM: usize = 1 << 15;
 
 /// A two-byte, copyable handle to a [`CpuDevice`](crate::CpuDevice), with all the methods that
 /// give it work or wait for that work.
 ///
 /// It does not keep the device open. Work for a closed device runs on the thread that gives it. The
-/// handle is an index and an epoch, which tells 256 uses of the index apart; a handle kept for
-/// longer than that may come to mean a newer device.
+/// handle is an index and an epoch. Such an id comes round after 65,280 devices have been opened at the
+/// soonest, and never while the `CpuDevice` or a host's [`Task`](crate::Task) lives. Only a `DeviceRef`
+/// or a value that is kept for that long may come to mean a newer device.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct DeviceRef(DeviceId);
 
 impl DeviceRef {
     /// Inside a task, a waiter or a fork: its device.
     #[must_use]
+    #[inline]
     pub fn current() -> Option<Self> {
         context::running().map(Self)
     }
@@ -40,10 +46,13 @@ impl DeviceRef {
 
     /// How many tasks the device runs at once: 1 if it is single-threaded, seeded or shut down.
     #[must_use]
+    #[inline]
     pub fn parallelism(self) -> usize {
         context::with_worker(self.0, |worker| match worker {
             Some(worker) => worker.pool().worker_count().max(1),
-            None => self.core().map_or(1, |core| core.parallelism),
+            None => self
+                .core()
+                .map_or(1, |core| core.parallelism.min(MAX_PARALLELISM)),
         })
     }
 
@@ -72,9 +81,9 @@ impl DeviceRef {
     #[cfg_attr(feature = "profile", track_caller)]
     pub(super) fn bare_task(self, work: impl FnOnce() + Send + 'static) -> Runnable {
         probe!(if crate::probe::is_on(self) {
-            return self.observed_task(work);
+            return self.observed_task(Box::new(work));
         });
-        Runnable::new(work)
+        boxed_if_large!(work => Runnable::new(work))
     }
 
     #[inline(always)]
@@ -101,15 +110,33 @@ impl DeviceRef {
     }
 
     /// Queues a task behind the work that has come from outside the device.
-    #[inline(never)]
+    #[inline]
     pub(crate) fn submit_shared(self, task: Runnable) {
+        self.submit_or(task, closed::run);
+    }
+
+    /// As `submit_shared`, giving the task to `if_closed` if no scheduler will take it.
+    #[inline(never)]
+    pub(super) fn submit_or(self, task: Runnable, if_closed: fn(DeviceId, Runnable)) {
         match table::enter(self.0) {
             Some(open) => open.scheduler.submit(task),
             None => context::with_frame_of(self.0, |frame| match frame {
                 Some(frame) => frame.runner.submit(task),
-                None => closed::run(self.0, task),
+                None => if_closed(self.0, task),
             }),
         }
+    }
+
+    /// Runs `f`, which starts tasks, with the stack that the device has promised them.
+    #[inline]
+    pub(crate) fn with_task_stack<R>(self, f: impl FnOnce() -> R) -> R {
+        let promised = match context::with_frame(|top| top.is_some_and(|f| f.device == self.0))
+            || self.is_open()
+        {
+            true => stack_size::of_running(self.0),
+            false => stack_size::of_closed(self.0),
+        };
+        stack::for_tasks(promised, f)
     }
 
     /// See [`pool::block`].

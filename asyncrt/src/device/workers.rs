@@ -1,7 +1,7 @@
 //! Telling a device's workers apart.
 
 use super::{DeviceRef, table};
-use crate::pool::{Pool, context};
+use crate::pool::{Pool, Worker, context};
 use crate::sync::Arc;
 
 impl DeviceRef {
@@ -11,8 +11,45 @@ impl DeviceRef {
     /// table of per-worker state needs a place for `None`. On a single-threaded or seeded device,
     /// every task sees index 0.
     #[must_use]
+    #[inline]
     pub fn worker_index(self) -> Option<usize> {
         context::with_frame_of(self.id(), |frame| frame?.runner.worker_index())
+    }
+
+    /// On a thread that is working for this device: runs one queued task or fork on top of the caller,
+    /// and returns whether there was one. Elsewhere it returns `None`.
+    ///
+    /// It takes from this thread's own queues, and with `steal` from any. The task may be unrelated
+    /// to the caller, so hold no lock that a task may take. A seeded device or a host's pool never
+    /// has a task to give.
+    ///
+    /// ```
+    /// let owner = asyncrt::CpuDevice::builder().threads(1).build()?;
+    /// let device = owner.handle();
+    /// assert_eq!(device.run_one_task(true), None);
+    /// let ran = device.spawn(move || {
+    ///     let child = device.spawn(|| ());
+    ///     device.has_local_tasks() == Some(true)
+    ///         && device.run_one_task(false) == Some(true)
+    ///         && child.is_ready()
+    /// });
+    /// assert!(*device.wait(&ran)?);
+    /// # Ok::<(), asyncrt::Diagnostic>(())
+    /// ```
+    pub fn run_one_task(self, steal: bool) -> Option<bool> {
+        self.ask_worker(|worker| worker.run_one(steal))
+    }
+
+    /// On a thread that is working for this device: whether it has queued tasks or forks that no other
+    /// thread has taken yet. Elsewhere it returns `None`. See [`run_one_task`](Self::run_one_task).
+    #[must_use]
+    pub fn has_local_tasks(self) -> Option<bool> {
+        self.ask_worker(Worker::has_own_work)
+    }
+
+    fn ask_worker(self, question: impl FnOnce(&Worker) -> bool) -> Option<bool> {
+        context::with_worker(self.id(), |worker| worker.map(question))
+            .or_else(|| context::with_frame_of(self.id(), |frame| frame.map(|_| false)))
     }
 
     /// Queues a task that only the worker with that index may run, after those given to it earlier.

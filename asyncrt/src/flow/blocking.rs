@@ -32,6 +32,8 @@ impl DeviceRef {
         self,
         f: impl FnOnce() -> R + Send + 'static,
     ) -> AsyncValueRef<R> {
+        // Boxed first, so that a large closure is not copied from call to call.
+        let f: Box<dyn FnOnce() -> R + Send> = Box::new(f);
         self.try_spawn_blocking(|| Ok(f()))
     }
 
@@ -41,6 +43,7 @@ impl DeviceRef {
         self,
         f: impl FnOnce() -> Result<R> + Send + 'static,
     ) -> AsyncValueRef<R> {
+        let f: Box<dyn FnOnce() -> Result<R> + Send> = Box::new(f);
         let (promise, value) = AsyncValueRef::promise(self);
         let callback: Callback = Box::new(|turn| {
             promise.complete(catch(|| unless_failed(turn, |()| f())).unwrap_or_else(Err));

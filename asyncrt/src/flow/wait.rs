@@ -1,5 +1,6 @@
 //! Blocking until values are ready.
 
+use std::panic::Location;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,7 @@ use super::inputs::{Inputs, outcome};
 use super::pending::{Pending, pending};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
-use crate::pool::{Mode, Signal, Wait, context};
+use crate::pool::{Mode, Signal, Site, Wait, context};
 use crate::probe::probe;
 #[cfg(any(feature = "profile", feature = "tracing"))]
 use crate::value::hooked;
@@ -20,6 +21,12 @@ fn timed_out(limit: Duration) -> Diagnostic {
     Diagnostic::of_kind(ErrorKind::TimedOut, message)
 }
 
+/// The user's line, for the notice that a debug build gives of a hang.
+#[cfg_attr(debug_assertions, track_caller)]
+fn site() -> Option<Site> {
+    cfg!(debug_assertions).then_some(Location::caller())
+}
+
 impl DeviceRef {
     /// Blocks until all of `inputs` are ready, and returns their payloads.
     ///
@@ -30,27 +37,42 @@ impl DeviceRef {
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
     ///
-    /// # Inside a task
+    /// # When it is safe
     ///
-    /// A waiting task never runs unrelated work on its stack. An input that comes straight from
-    /// `spawn` and has not started runs as if it had been called, while half the stack is free. For
-    /// the others, a spare thread takes the worker's place. So a task may wait for its own spawns
-    /// while it holds a lock that they do not take. A single-threaded or closed device has no spare
-    /// threads, and does run other work while it waits.
+    /// From outside the device's tasks, it is safe on any device, as long as the caller holds no lock
+    /// that a task takes.
+    ///
+    /// Inside a task, an input that comes straight from `spawn` and has not started runs as if it had
+    /// been called, with the whole stack that [`stack_size`](crate::DeviceBuilder::stack_size)
+    /// promises. So waiting for one's own spawns is safe on any device and to any depth, even under a
+    /// lock that they do not take. For other inputs it depends on the device:
+    ///
+    /// | Device | While the task waits | What can go wrong |
+    /// |---|---|---|
+    /// | a pool, or seeded | A spare thread takes its place. No unrelated task runs on its stack. | Past [`max_spare_threads`](crate::DeviceBuilder::max_spare_threads) it blocks without one, and the threads can run out. |
+    /// | a host's pool | Its thread is blocked. | The host's threads can run out. |
+    /// | single-threaded or closed | Other tasks run on top of it. | One of them takes a lock that it holds, which deadlocks; or waits for it, which fails. |
+    ///
+    /// A continuation or a future has none of these limits.
     ///
     /// A borrowed handle keeps its value from being abandoned. Where a producer may vanish, use a
     /// [`promise`](AsyncValueRef::promise) or [`wait_owned`](Self::wait_owned).
     ///
     /// # Errors
     /// - The first error among the inputs, by position.
-    /// - [`Limit`](ErrorKind::Limit), if a spare thread was needed and none could be had.
+    /// - [`Limit`](ErrorKind::Limit), once the device has made no progress for 1.5 seconds, if its
+    ///   threads have run out, or if this task lies on top of a call that could otherwise go on. The
+    ///   work of other devices and of your own threads does not count as progress.
     /// - When nothing is queued and every started task is blocked: a panic that the device has kept,
     ///   or, inside a task of a device that is shutting down, [`Cancelled`](ErrorKind::Cancelled).
     ///   The inputs stay pending.
-    #[cfg_attr(feature = "profile", track_caller)]
+    ///
+    /// A wait for a value that nobody completes never returns. After some seconds a debug build says
+    /// so on stderr, once for each device, with the source lines of its waits.
+    #[cfg_attr(any(feature = "profile", debug_assertions), track_caller)]
     pub fn wait<I: Inputs + ?Sized>(self, inputs: &I) -> Result<I::Values<'_>> {
         probe!(let _waiting = hooked::waiting(self, inputs));
-        self.wait_for(pending(inputs), Mode::Value)?;
+        self.wait_for(pending(inputs), Mode::Value, site())?;
         probe!(hooked::consumed(self, inputs));
         outcome(inputs)
     }
@@ -82,10 +104,10 @@ impl DeviceRef {
     ///
     /// # Errors
     /// As for `wait`, or [`Shared`](ErrorKind::Shared) if the value is not unique once it is ready.
-    #[cfg_attr(feature = "profile", track_caller)]
+    #[cfg_attr(any(feature = "profile", debug_assertions), track_caller)]
     pub fn wait_owned<T: Send + Sync + 'static>(self, value: AsyncValueRef<T>) -> Result<T> {
         probe!(let _waiting = hooked::waiting(self, &value));
-        let value = self.receive(value)?;
+        let value = self.receive(value, site())?;
         probe!(value.as_any().note_consumed());
         value.into_payload()
     }
@@ -94,6 +116,7 @@ impl DeviceRef {
     fn receive<T: Send + Sync + 'static>(
         self,
         value: AsyncValueRef<T>,
+        site: Option<Site>,
     ) -> Result<AsyncValueRef<T>> {
         if !value.is_ready() {
             self.run_unstarted(&mut [value.as_any()]);
@@ -106,7 +129,7 @@ impl DeviceRef {
             match Receiver::new(value, &Waker::from(wait.signal.clone())) {
                 Err(ready) => ready,
                 Ok(mut receiver) => {
-                    self.block(&wait)?;
+                    context::blocking_at(site, || self.block(&wait))?;
                     receiver
                         .try_take()
                         .expect("the signal is set only on delivery")
@@ -123,18 +146,18 @@ impl DeviceRef {
     ///
     /// # Errors
     /// As for `wait`.
-    #[cfg_attr(feature = "profile", track_caller)]
+    #[cfg_attr(any(feature = "profile", debug_assertions), track_caller)]
     pub fn donate_until<I: Inputs + ?Sized>(self, inputs: &I) -> Result<I::Values<'_>> {
         probe!(let _waiting = hooked::waiting(self, inputs));
-        self.wait_for(pending(inputs), Mode::Donate)?;
+        self.wait_for(pending(inputs), Mode::Donate, site())?;
         probe!(hooked::consumed(self, inputs));
         outcome(inputs)
     }
 
-    fn wait_for(self, mut pending: Pending<'_>, mode: Mode) -> Result<()> {
+    fn wait_for(self, mut pending: Pending<'_>, mode: Mode, site: Option<Site>) -> Result<()> {
         if !pending.is_empty() {
             self.run_unstarted(&mut pending);
-            self.block_for(pending, mode, None)?;
+            context::blocking_at(site, || self.block_for(pending, mode, None))?;
         }
         Ok(())
     }
@@ -142,18 +165,18 @@ impl DeviceRef {
     /// Inside one of this device's tasks, runs those of `inputs` that are spawned and not started.
     fn run_unstarted(self, inputs: &mut [&AnyAsyncValueRef]) {
         let allowed = context::running() == Some(self.id())
-            && context::with_frame(|frame| match frame {
-                Some(frame) if frame.device == self.id() => {
-                    context::stack_position() > frame.stack_floor
-                }
-                _ => !self.is_open(),
-            });
+            && (context::with_frame(|top| top.is_some_and(|frame| frame.device == self.id()))
+                || !self.is_open());
         if !allowed {
             return;
         }
         self.shuffle(inputs);
         let ours = inputs.iter().filter(|input| input.device() == self);
-        if ours.filter(|input| input.run_unstarted()).count() > 0 {
+        let run = |input: &&&AnyAsyncValueRef| {
+            context::let_outside_work_start();
+            input.run_unstarted()
+        };
+        if self.with_task_stack(|| ours.filter(run).count()) > 0 {
             self.drop_spent_tasks();
         }
     }

@@ -4,36 +4,53 @@
 //! task of one device may wait on a single-threaded one, and so run that one's tasks. Like all
 //! scoped borrowing, this relies on a thread's calls nesting, which stackful coroutines break.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::time::Duration;
 use std::{iter, ptr};
 
 use super::forks::Forker;
 use super::scheduler::Runner;
-use super::{DeviceId, Worker};
+use super::wait::{DeviceId, Site, Wait};
+use super::worker::{Urgency, Worker};
+use crate::diagnostic::Diagnostic;
 use crate::sync::local;
 use crate::task::{Runnable, catch};
 
 pub(crate) struct Frame<'a> {
     pub(crate) device: DeviceId,
     pub(crate) runner: &'a dyn Runner,
-    /// Below this stack address, `wait` no longer runs tasks on top of the caller.
-    pub(crate) stack_floor: usize,
-    /// Whether the seat has been given up for a blocking call further up the stack.
+    /// Whether the runner has stepped aside for a blocking call further up the stack.
     pub(super) aside: Cell<bool>,
+    /// While it is aside and no thread has taken its place: why not.
+    pub(super) uncovered: RefCell<Option<Diagnostic>>,
     pub(super) parent: Option<&'a Frame<'a>>,
 }
 
-/// The pointers are null or lead to values that `enter` borrows, further down this thread's stack.
+/// A call on this thread's stack that is blocked, or that runs tasks on top of itself.
+pub(super) struct Call<'a> {
+    /// What it waits for. It is `None` if the call could return as soon as its tasks do.
+    pub(super) wait: Option<&'a Wait>,
+    /// See [`Wait::watchdog`].
+    pub(super) watchdog: &'a dyn Fn() -> Option<Duration>,
+    pub(super) beneath: Option<&'a Call<'a>>,
+}
+
+/// Each pointer is null, or was set by a call of `enter` or `in_call` that has not returned. That call
+/// borrows what it leads to, and puts the old pointer back when it returns or unwinds.
 struct Context {
     /// The innermost frame.
     frame: Cell<*const ()>,
-    /// Its seat, if that is a pool's worker; and then its device, otherwise `NONE`.
+    /// Its runner, if that is a pool's worker; and then its device, otherwise `NONE`.
     worker: Cell<*const Worker>,
     worker_device: Cell<DeviceId>,
     /// That worker's fork stack, which saves each `join` a load that all the rest depends on.
     forker: Cell<*const Forker>,
-    /// The device whose work is running. It differs from the frame's for work that has no seat.
+    /// The device whose work is running. It differs from the frame's for work that has no runner.
     running: Cell<DeviceId>,
+    /// The innermost [`Call`].
+    call: Cell<*const ()>,
+    /// The source line of the call that is about to block.
+    site: Cell<Option<Site>>,
 }
 
 local! {
@@ -43,6 +60,8 @@ local! {
         worker_device: Cell::new(DeviceId::NONE),
         forker: Cell::new(ptr::null()),
         running: Cell::new(DeviceId::NONE),
+        call: Cell::new(ptr::null()),
+        site: Cell::new(None),
     };
 }
 
@@ -61,19 +80,18 @@ impl<T: Copy> Drop for Restore<'_, T> {
     }
 }
 
-/// Runs `f` in a new frame. `worker` is `seat` again, if that is a pool's worker.
+/// Runs `f` in a new frame. `worker` is `runner` again, if that is a pool's worker.
 pub(super) fn enter<R>(
     device: DeviceId,
     runner: &dyn Runner,
     worker: Option<&Worker>,
-    stack_floor: usize,
     f: impl FnOnce() -> R,
 ) -> R {
     with_frame(|parent| {
         let frame = Frame {
             device,
             runner,
-            stack_floor,
+            uncovered: RefCell::new(None),
             aside: Cell::new(false),
             parent,
         };
@@ -89,7 +107,7 @@ pub(super) fn enter<R>(
     })
 }
 
-/// Runs `f` as work of `device`, without taking a seat there.
+/// Runs `f` as work of `device`, without becoming one of its runners.
 pub(crate) fn running_as<R>(device: DeviceId, f: impl FnOnce() -> R) -> R {
     CONTEXT.with(|context| {
         let _running = Restore::set(&context.running, device);
@@ -97,6 +115,7 @@ pub(crate) fn running_as<R>(device: DeviceId, f: impl FnOnce() -> R) -> R {
     })
 }
 
+#[inline]
 pub(crate) fn running() -> Option<DeviceId> {
     Some(CONTEXT.with(|context| context.running.get())).filter(|&id| id != DeviceId::NONE)
 }
@@ -104,8 +123,9 @@ pub(crate) fn running() -> Option<DeviceId> {
 /// Gives `f` the innermost frame.
 pub(crate) fn with_frame<R>(f: impl FnOnce(Option<&Frame<'_>>) -> R) -> R {
     let frame = CONTEXT.with(|context| context.frame.get());
-    // SAFETY: the `enter` that set the pointer is below us on the stack, so it outlasts `f`, and
-    // `f` can neither name the lifetimes nor keep the reference.
+    // SAFETY: the pointer is null, or leads to a local of an `enter` that is beneath us on this
+    // thread's stack and so outlasts `f`. And `f` can neither name the lifetimes nor keep the
+    // reference.
     f(unsafe { frame.cast::<Frame<'_>>().as_ref() })
 }
 
@@ -130,7 +150,8 @@ pub(crate) fn with_worker<R>(device: DeviceId, f: impl FnOnce(Option<&Worker>) -
             ptr::null()
         }
     });
-    // SAFETY: as in `with_frame`.
+    // SAFETY: the pointer is null, or leads to the worker that an `enter` beneath us on this thread's
+    // stack borrows until after `f` returns. And `f` cannot keep the reference.
     f(unsafe { worker.as_ref() })
 }
 
@@ -139,19 +160,59 @@ pub(crate) fn with_worker<R>(device: DeviceId, f: impl FnOnce(Option<&Worker>) -
 pub(crate) fn with_forker<R>(device: DeviceId, f: impl FnOnce(Option<&Forker>) -> R) -> R {
     let ours =
         |context: &Context| (context.worker_device.get() == device).then(|| context.forker.get());
-    // SAFETY: as in `with_frame`.
+    // SAFETY: the pointer is null, or leads into the worker that an `enter` beneath us on this
+    // thread's stack borrows until after `f` returns. And `f` cannot keep the reference.
     f(CONTEXT
         .with(ours)
         .and_then(|forker| unsafe { forker.as_ref() }))
 }
 
-/// Roughly the current stack pointer. Stacks grow downwards on every supported platform.
-#[inline(always)]
-pub(crate) fn stack_position() -> usize {
-    let marker = 0u8;
-    // An empty local would do, but AddressSanitizer may move either off the stack; `wait` then
-    // merely helps more or less than it should.
-    ptr::from_ref(std::hint::black_box(&marker)).addr()
+/// See [`Worker::let_outside_work_start`]. It does nothing on a thread that is not a pool's.
+#[inline]
+pub(crate) fn let_outside_work_start() -> bool {
+    with_worker(worker_device(), |worker| {
+        worker.is_some_and(Worker::let_outside_work_start)
+    })
+}
+
+/// Runs `f`, which blocks for the user's call at `site`.
+pub(crate) fn blocking_at<R>(site: Option<Site>, f: impl FnOnce() -> R) -> R {
+    CONTEXT.with(|context| {
+        let _site = Restore::set(&context.site, site);
+        f()
+    })
+}
+
+pub(super) fn take_site() -> Option<Site> {
+    CONTEXT.with(|context| context.site.take())
+}
+
+/// Runs `f` inside a new [`Call`].
+pub(super) fn in_call<R>(
+    wait: Option<&Wait>,
+    watchdog: &dyn Fn() -> Option<Duration>,
+    f: impl FnOnce() -> R,
+) -> R {
+    with_call(|beneath| {
+        let call = Call {
+            wait,
+            watchdog,
+            beneath,
+        };
+        CONTEXT.with(|context| {
+            let _call = Restore::set(&context.call, ptr::from_ref(&call).cast());
+            f()
+        })
+    })
+}
+
+/// Gives `f` the innermost [`Call`].
+pub(super) fn with_call<R>(f: impl FnOnce(Option<&Call<'_>>) -> R) -> R {
+    let call = CONTEXT.with(|context| context.call.get());
+    // SAFETY: the pointer is null, or leads to a local of an `in_call` that is beneath us on this
+    // thread's stack and so outlasts `f`. And `f` can neither name the lifetimes nor keep the
+    // reference.
+    f(unsafe { call.cast::<Call<'_>>().as_ref() })
 }
 
 /// Runs users' code that has nobody to unwind to. The thread's device, if any, keeps a panic.
@@ -161,10 +222,10 @@ pub(crate) fn contain<R>(f: impl FnOnce() -> R) -> Option<R> {
 }
 
 #[cold]
-fn keep_panic(panic: crate::Diagnostic) {
+fn keep_panic(panic: Diagnostic) {
     with_frame_of(running().unwrap_or(DeviceId::NONE), |frame| {
         if let Some(frame) = frame {
-            frame.runner.keep_panic(panic);
+            frame.runner.accounts().keep_panic(panic);
         }
     });
 }
@@ -179,12 +240,12 @@ pub(crate) fn run(task: Runnable) {
 /// Queues a task that was made runnable for this thread's worker.
 #[inline(always)]
 pub(crate) fn push_successor(task: Runnable) {
-    push_here(task, super::Urgency::Next);
+    push_here(task, Urgency::Next);
 }
 
 /// Queues a task of the device that [`worker_device`] names.
 #[inline(always)]
-pub(crate) fn push_here(task: Runnable, urgency: super::Urgency) {
+pub(crate) fn push_here(task: Runnable, urgency: Urgency) {
     with_worker(worker_device(), |worker| {
         worker
             .expect("only a worker is handed tasks")

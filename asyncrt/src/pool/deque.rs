@@ -2,15 +2,15 @@
 //!
 //! Entries have consecutive indexes, `head..tail`. They have 64 bits on every target, so that
 //! `head` cannot come round again while a thief is suspended. The owner pushes and pops at the
-//! tail. Anyone takes from the head, by reading the slots and then exchanging `head` past them: a
-//! slot is one atomic pointer, so a stale read is harmless, and only the winner of the exchange
-//! uses what it read.
+//! tail. Anyone takes from the head, by reading the slots and then moving `head` past them with a
+//! compare-and-swap (CAS): a slot is one atomic pointer, so a stale read is harmless, and only the
+//! winner of the CAS uses what it read.
 //!
 //! # Pop against steal
 //!
 //! A thief that saw `n` entries takes `reach(n)` of them. The owner stores the lowered tail,
 //! fences, and loads `head`; a thief loads `head`, fences, and loads the tail. So either the thief
-//! sees the lowered tail, or its `head` is no newer than the owner's. If older, its exchange fails.
+//! sees the lowered tail, or its `head` is no newer than the owner's. If older, its CAS fails.
 //! If the same, the tail that it saw was at most `peak`, so it takes at most `reach(peak - head)`
 //! entries, and the owner keeps its entry only if that lies beyond them. Otherwise the owner takes
 //! from the head as a thief does, which defeats all thieves in flight and so resets `peak`.
@@ -107,7 +107,7 @@ pub(crate) struct Deque {
     slots: Cell<NonNull<[Slot]>>,
     /// A past value of `head`, which saves `push` from reading the thieves' cache line.
     known_head: Cell<u64>,
-    /// With the present tail: the highest one that a thief whose exchange can still succeed saw.
+    /// With the present tail: the highest one that a thief whose CAS can still succeed saw.
     peak: Cell<u64>,
 }
 
@@ -128,7 +128,7 @@ impl Deque {
             }),
             retired: Mutex::new(Vec::new()),
         });
-        // SAFETY: the buffer has just been made.
+        // SAFETY: `Buffer::new` has just leaked it, and only a `Retired` frees a buffer.
         let slots = Cell::new(NonNull::from(unsafe { buffer.as_ref() }.0.as_slice()));
         Self {
             shared,
@@ -183,7 +183,7 @@ impl Deque {
 
     #[cold]
     fn make_room(&self, tail: u64) {
-        // ORDERING: Acquire meets the Release exchange in `steal`: the thief has read the slots
+        // ORDERING: Acquire meets the Release CAS in `steal`: the thief has read the slots
         // that we are about to reuse.
         let head = self.shared.thieves.head.load(Acquire);
         self.known_head.set(head);
@@ -204,7 +204,7 @@ impl Deque {
 
     fn resize(&self, head: u64, len: usize) {
         let buffer = Buffer::new(len);
-        // SAFETY: the buffer has just been made.
+        // SAFETY: `Buffer::new` has just leaked it, and it cannot be retired before the next resize.
         let slots = unsafe { buffer.as_ref() }.0.as_slice();
         for index in (0..self.tail().wrapping_sub(head)).map(|i| head.wrapping_add(i)) {
             // ORDERING: Relaxed, as we wrote the old slots and the swap publishes the new.
@@ -254,7 +254,10 @@ impl Deque {
             // ORDERING: pairs with the fence in `steal` (pop against steal).
             fence(SeqCst);
             if out_of_reach(load_head()) {
-                // SAFETY: no thief can take this entry, by the argument in the module's docs.
+                // SAFETY: `push` filled the slot, and no thief can win it. One that fenced after us
+                // sees the lowered tail. One that fenced before us either has an older `head`, and
+                // fails its CAS, or has the same and saw no tail above `peak`, so that this entry
+                // is out of its reach.
                 // ORDERING: Relaxed, as we wrote the slot.
                 return Some(unsafe { adopt(slot(self.slots(), last).load(Relaxed)) });
             }
@@ -266,7 +269,7 @@ impl Deque {
     #[inline(always)]
     pub(crate) fn pop_oldest(&self) -> Option<Runnable> {
         let tail = self.tail();
-        // ORDERING: Relaxed, as the exchange checks it.
+        // ORDERING: Relaxed, as the CAS checks it.
         let mut head = self.shared.thieves.head.load(Relaxed);
         while head != tail {
             let next = head.wrapping_add(1);
@@ -280,7 +283,8 @@ impl Deque {
             {
                 Ok(_) => {
                     self.peak.set(tail);
-                    // SAFETY: we won the entry, and only we overwrite slots.
+                    // SAFETY: the entry lay below the tail, our CAS moved `head` past it so that
+                    // nobody else wins it, and only we overwrite slots.
                     // ORDERING: Relaxed, as we wrote the slot.
                     return Some(unsafe { adopt(slot(self.slots(), head).load(Relaxed)) });
                 }
@@ -322,13 +326,14 @@ impl Stealer {
         self.thieves.reading.fetch_add(1, Relaxed);
         // ORDERING: Relaxed, as the fence makes it an acquire.
         let head = self.thieves.head.load(Relaxed);
-        // ORDERING: pairs with the fences in `pop` and `free_retired`, and with the Release exchange
+        // ORDERING: pairs with the fences in `pop` and `free_retired`, and with the Release CAS
         // in `pop_oldest`.
         fence(SeqCst);
         // ORDERING: Acquire meets the Release in `set_tail`.
         let len = distance(head, self.owner.tail.load(Acquire));
         let count = reach(len).min(len.max(0)) as usize;
-        // SAFETY: a buffer that we can load now stays alive until we stop `reading`.
+        // SAFETY: the owner frees a buffer only after replacing it, fencing, and seeing nobody
+        // `reading`. We counted ourselves and fenced, so it sees us or we load the replacement.
         // ORDERING: Acquire meets the Release swap in `resize`.
         let slots = unsafe { &(*self.owner.buffer.load(Acquire)).0 };
         for (offset, entry) in taken[..count].iter_mut().enumerate() {
@@ -341,13 +346,13 @@ impl Stealer {
             return None;
         }
         // ORDERING: Release puts our reads before the slots' reuse (see `make_room`).
-        let exchange = self.thieves.head.compare_exchange(
+        let won = self.thieves.head.compare_exchange(
             head,
             head.wrapping_add(count as u64),
             Release,
             Relaxed,
         );
-        exchange.ok()?;
+        won.ok()?;
         // SAFETY: `head` had not moved, so the slots held these entries, and we won them.
         let mut tasks = taken[..count].iter().map(|&entry| unsafe { adopt(entry) });
         let oldest = tasks.next();

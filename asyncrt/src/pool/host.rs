@@ -2,10 +2,16 @@
 
 use std::fmt;
 
-use super::ledger::Ledger;
-use super::scheduler::Runner;
-use super::{DeviceId, Scheduler, Signal, Wait, WorkerStats, closed, context};
-use crate::diagnostic::{Contained, Diagnostic, Result};
+use super::lane::WorkerStats;
+use super::ledger::{Activity, Ledger};
+use super::offload::run_in_background;
+use super::scheduler::{Accounts, PanicHandler, Runner, Scheduler};
+use super::signal::Signal;
+use super::threads::ThreadConfig;
+use super::wait::{DeviceId, Wait};
+use super::{closed, context, stack_size};
+use crate::diagnostic::{Contained, Diagnostic, ErrorKind, Result};
+use crate::stack;
 use crate::sync::{Acquire, Arc, AtomicUsize, Mutex, Relaxed, Release};
 use crate::task::{self, catch};
 
@@ -13,7 +19,13 @@ use crate::task::{self, catch};
 ///
 /// Give one to [`DeviceBuilder::work_queue`](crate::DeviceBuilder::work_queue). The device then
 /// starts no threads, so some of its promises become the host's: that queued tasks start promptly,
-/// that a blocked `wait` leaves a thread to run the rest, and that idle threads rest.
+/// that a blocked `wait` leaves a thread to run the rest, and that idle threads rest. If as many tasks
+/// are blocked as the host runs at once, and it starts none of the queued ones for 1.5 seconds, a
+/// `wait` fails with a [`Limit`](ErrorKind::Limit) error.
+///
+/// Tasks still get the device's [`stack_size`](crate::DeviceBuilder::stack_size). On a thread with less
+/// than that left, each one runs on a new stack segment, which takes some microseconds to map. To
+/// avoid that, give the host's threads a larger stack than the device's.
 ///
 /// ```
 /// use asyncrt::{CpuDevice, Task, WorkQueue};
@@ -39,7 +51,8 @@ pub trait WorkQueue: Send + Sync + 'static {
     /// returns: its caller may hold locks, and chains of tasks would overflow the stack.
     fn add_task(&self, task: Task);
 
-    /// How many tasks the host runs at once. It is asked once, and 0 counts as 1.
+    /// How many tasks the host runs at once. It is asked once. 0 counts as 1, and more than 32,768
+    /// as that many.
     fn parallelism(&self) -> usize;
 }
 
@@ -59,7 +72,14 @@ struct Account {
     id: DeviceId,
     /// The tasks that are queued or running, and not blocked.
     active: AtomicUsize,
-    tasks_run: AtomicUsize,
+    /// The tasks that have started, and those that have ended.
+    ///
+    /// ORDERING: Relaxed, and hidden from loom. They are statistics, and a stall is declared only
+    /// once they have stood still for long.
+    started: std::sync::atomic::AtomicUsize,
+    ended: std::sync::atomic::AtomicUsize,
+    parallelism: usize,
+    on_panic: Option<PanicHandler>,
     ledger: Mutex<Ledger>,
     close_device: fn(DeviceId),
 }
@@ -76,16 +96,16 @@ impl Task {
     }
 
     fn run_once(&mut self) {
-        /// How much of the host's stack `wait` may use to run tasks on top of its caller.
-        const HOST_STACK: usize = 64 << 10;
         let Some(work) = self.work.take() else { return };
         let account = &*self.account;
-        // ORDERING: Relaxed, as it is only a statistic.
-        account.tasks_run.fetch_add(1, Relaxed);
-        let stack_floor = context::stack_position().saturating_sub(HOST_STACK);
-        context::enter(account.id, account, None, stack_floor, || {
-            closed::defer(|| context::run(work))
+        account.started.fetch_add(1, Relaxed);
+        // A host may keep a task for long after its device has closed.
+        stack::for_tasks(stack_size::of_closed(account.id), || {
+            context::enter(account.id, account, None, || {
+                closed::defer(|| context::run(work))
+            });
         });
+        account.ended.fetch_add(1, Relaxed);
         account.deactivate();
     }
 }
@@ -94,6 +114,13 @@ impl Drop for Task {
     fn drop(&mut self) {
         if self.work.is_some() {
             (self.account.close_device)(self.account.id);
+            if closed::is_waking() {
+                let task = Self {
+                    work: self.work.take(),
+                    account: self.account.clone(),
+                };
+                return run_in_background(self.account.id, task::Runnable::new(|| task.run()));
+            }
             self.run_once();
         }
     }
@@ -130,20 +157,53 @@ impl Account {
     }
 }
 
+impl Accounts for Account {
+    fn update(&self, change: &mut dyn FnMut(&mut Ledger)) {
+        self.change(change);
+    }
+
+    fn panic_handler(&self) -> Option<&PanicHandler> {
+        self.on_panic.as_ref()
+    }
+
+    fn activity(&self) -> Activity {
+        let ledger = self.ledger.lock();
+        let (started, blocked) = (self.started.load(Relaxed), ledger.blocked_tasks());
+        let running = started.wrapping_sub(self.ended.load(Relaxed)) != blocked;
+        // ORDERING: Relaxed, as nothing is read on the strength of it.
+        let queued = !running && self.active.load(Relaxed) > 0;
+        Activity {
+            running,
+            queued,
+            out_of_threads: queued && blocked >= self.parallelism,
+            started,
+            ..ledger.activity()
+        }
+    }
+}
+
 impl Runner for Account {
-    fn keep_panic(&self, panic: Diagnostic) {
-        self.ledger.lock().keep_panic(panic);
+    fn accounts(&self) -> &dyn Accounts {
+        self
     }
 
     fn submit(&self, task: task::Runnable) {
-        // The seat is asked only once the device has closed.
+        // The runner is asked only once the device has closed.
         closed::run(self.id, task);
     }
 
     fn step_aside(&self, wait: &Wait) -> Result<()> {
-        self.ledger.lock().add(wait, true);
+        let mut ledger = self.ledger.lock();
+        ledger.add(wait, true);
+        let blocked = ledger.blocked_tasks();
+        drop(ledger);
         self.deactivate();
-        Ok(())
+        if blocked < self.parallelism {
+            return Ok(());
+        }
+        let message = "every thread of the host's pool is blocked, so the queued tasks cannot start; \
+                       use a continuation or a future in place of the wait, or more threads";
+        Err(Diagnostic::of_kind(ErrorKind::Limit, message))
     }
 
     fn step_back(&self, wait: &Wait) {
@@ -163,15 +223,50 @@ impl Host {
         finished: Arc<Signal>,
         close_device: fn(DeviceId),
     ) -> Arc<Self> {
+        Self::open(
+            id,
+            queue,
+            1,
+            &ThreadConfig::default(),
+            finished,
+            close_device,
+        )
+    }
+
+    pub(crate) fn open(
+        id: DeviceId,
+        queue: Arc<dyn WorkQueue>,
+        parallelism: usize,
+        config: &ThreadConfig,
+        finished: Arc<Signal>,
+        close_device: fn(DeviceId),
+    ) -> Arc<Self> {
         let account = Arc::new(Account {
             id,
             active: AtomicUsize::new(0),
-            tasks_run: AtomicUsize::new(0),
+            started: 0.into(),
+            ended: 0.into(),
+            parallelism,
+            on_panic: config.on_panic.clone(),
             ledger: Mutex::new(Ledger::new(finished)),
             close_device,
         });
         let queue = Contained::new(queue);
         Arc::new(Self { queue, account })
+    }
+}
+
+impl Accounts for Host {
+    fn update(&self, change: &mut dyn FnMut(&mut Ledger)) {
+        self.account.update(change);
+    }
+
+    fn panic_handler(&self) -> Option<&PanicHandler> {
+        self.account.panic_handler()
+    }
+
+    fn activity(&self) -> Activity {
+        self.account.activity()
     }
 }
 
@@ -203,25 +298,8 @@ impl Scheduler for Host {
 
     fn join_threads(&self) {}
 
-    fn hold(&self) {
-        self.account.ledger.lock().holds += 1;
-    }
-
-    fn release(&self) {
-        self.account.change(|ledger| ledger.holds -= 1);
-    }
-
-    fn keep_panic(&self, panic: Diagnostic) {
-        Runner::keep_panic(&*self.account, panic);
-    }
-
-    fn take_panic(&self) -> Option<Diagnostic> {
-        self.account.ledger.lock().panic.take()
-    }
-
     fn stats(&self) -> (Vec<WorkerStats>, WorkerStats) {
-        // ORDERING: Relaxed, as it is only a statistic.
-        let tasks = self.account.tasks_run.load(Relaxed);
+        let tasks = self.account.started.load(Relaxed);
         (
             Vec::new(),
             WorkerStats {

@@ -3,10 +3,11 @@
 //! Producers push on a stack. Consumers take turns under a lock: when the backlog is empty, one
 //! takes the whole stack and reverses it. A producer never reads another's node, and needs only
 //! the newest one's address. The node that it saw there may have been freed and replaced before its
-//! exchange, so the consumer takes each link's provenance from the node that is there now.
+//! compare-and-swap, so the consumer takes each link's provenance from the node that is there now.
 
 use std::alloc::Layout;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicUsize;
 
 use crate::sync::{Acquire, AtomicBool, AtomicPtr, Mutex, RaceCheck, Relaxed, Release};
 use crate::task::{Runnable, slab};
@@ -28,6 +29,20 @@ pub(crate) struct Injector {
     /// Written under the lock of `backlog`.
     has_backlog: AtomicBool,
     backlog: Mutex<Backlog>,
+    /// How many tasks have been taken, and how many times the stack has become the backlog.
+    ///
+    /// ORDERING: Relaxed, and hidden from loom. They are written under the lock, and decide only
+    /// which task goes first.
+    taken: AtomicUsize,
+    refills: AtomicUsize,
+}
+
+/// A moment in an injector's life, which tells the tasks queued by then from most later ones.
+#[derive(Clone, Copy)]
+pub(super) struct Mark(usize);
+
+fn bump(count: &AtomicUsize) {
+    count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
 }
 
 impl Injector {
@@ -36,6 +51,8 @@ impl Injector {
             newest: AtomicPtr::new(ptr::null_mut()),
             has_backlog: AtomicBool::new(false),
             backlog: Mutex::new(Backlog(ptr::null_mut())),
+            taken: AtomicUsize::new(0),
+            refills: AtomicUsize::new(0),
         }
     }
 
@@ -45,7 +62,7 @@ impl Injector {
             .as_ptr();
         node.expose_provenance();
         let mut next = ptr::null_mut();
-        // SAFETY: the block is fresh, and is ours until the exchange succeeds.
+        // SAFETY: the block is fresh, and has the layout of a node, and is not yet shared.
         unsafe {
             node.write(Node {
                 next,
@@ -57,7 +74,8 @@ impl Injector {
         // continue the release sequence.
         while let Err(now) = self.newest.compare_exchange(next, node, Release, Relaxed) {
             next = now;
-            // SAFETY: as above.
+            // SAFETY: we wrote the node, and no other thread knows of it until the compare-and-swap
+            // succeeds.
             unsafe { (*node).next = next };
         }
     }
@@ -78,13 +96,34 @@ impl Injector {
         }
     }
 
+    pub(super) fn taken(&self) -> usize {
+        self.taken.load(Relaxed)
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        Mark(self.refills.load(Relaxed))
+    }
+
+    /// As `pop`, until all that was queued at `mark` has been taken: the backlog of that moment, and
+    /// the one that follows it.
+    pub(super) fn pop_up_to(&self, mark: Mark) -> Option<Runnable> {
+        match self.mark().0.wrapping_sub(mark.0) {
+            0 => self.pop(),
+            // ORDERING: Relaxed, as `pop` looks again under the lock.
+            1 if self.has_backlog.load(Relaxed) => self.pop(),
+            _ => None,
+        }
+    }
+
     fn pop_locked(&self) -> Option<Runnable> {
         let mut backlog = self.backlog.lock();
         if backlog.0.is_null() {
-            // ORDERING: Acquire meets the Release exchange in `push`.
+            bump(&self.refills);
+            // ORDERING: Acquire meets the Release compare-and-swap in `push`.
             let mut stack = self.newest.swap(ptr::null_mut(), Acquire);
             while !stack.is_null() {
-                // SAFETY: the swap made every node of the stack ours.
+                // SAFETY: `push` wrote each node before publishing it and does not touch it after,
+                // and the swap took the whole stack out of every other consumer's reach.
                 let older = unsafe {
                     (*stack).race_check.write();
                     ptr::replace(&raw mut (*stack).next, backlog.0)
@@ -93,13 +132,15 @@ impl Injector {
             }
         }
         let oldest = NonNull::new(backlog.0)?;
-        // SAFETY: the backlog owns the node, which leaves it here.
+        // SAFETY: the backlog owns its nodes and we hold its lock. This one is unlinked on the next
+        // line, so it is read only once.
         let node = unsafe { oldest.read() };
         backlog.0 = node.next;
         // ORDERING: Relaxed, as for `has_work`.
         self.has_backlog.store(!node.next.is_null(), Relaxed);
+        bump(&self.taken);
         drop(backlog);
-        // SAFETY: `push` allocated it, and its contents have moved out.
+        // SAFETY: `push` allocated it with this layout, no list leads to it, and its contents have moved out.
         unsafe { slab::free(oldest.cast(), Layout::new::<Node>()) };
         Some(node.task)
     }

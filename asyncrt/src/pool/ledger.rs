@@ -1,6 +1,7 @@
 //! Who is blocked on a device, and what becomes of them when nothing can run.
 
-use super::{Signal, Wait};
+use super::signal::Signal;
+use super::wait::{Site, Wait};
 use crate::diagnostic::{Diagnostic, ErrorKind};
 use crate::sync::Arc;
 
@@ -9,13 +10,45 @@ struct Blocked {
     /// Whether the thread is in the middle of one of the device's tasks.
     in_task: bool,
     interruptible: bool,
+    site: Option<Site>,
+}
+
+/// Work outside the queues that may yet make a task runnable.
+#[derive(Clone, Copy)]
+pub(crate) enum Hold {
+    /// A blocking job, or a timer that is due within seconds.
+    Imminent,
+    /// A later timer, which is likely a time limit that is not meant to be reached.
+    Distant,
+}
+
+/// What a device is doing at one moment. Two of them tell whether it has moved in between.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Activity {
+    /// Whether a thread is running a task, or is about to.
+    pub(super) running: bool,
+    pub(super) queued: bool,
+    /// Whether every thread that could start a task is blocked.
+    pub(super) out_of_threads: bool,
+    /// How many tasks have started. It wraps.
+    pub(super) started: usize,
+    /// How many of the tasks' waits have got what they waited for. It wraps.
+    pub(super) resumed: usize,
+    /// Whether there is any [`Hold`], and whether there is an imminent one that is not blocked.
+    pub(super) held: bool,
+    pub(super) imminent: bool,
 }
 
 /// Each scheduler keeps one under its lock.
-pub(super) struct Ledger {
+pub(crate) struct Ledger {
+    /// Oldest first.
     blocked: Vec<Blocked>,
-    /// See [`Scheduler::hold`](super::Scheduler::hold).
-    pub(super) holds: usize,
+    /// How many there are of each kind of [`Hold`].
+    holds: [usize; 2],
+    /// How many blocking jobs are themselves waiting on the device.
+    pub(super) waiting_jobs: usize,
+    resumed: usize,
+    pub(super) hang_reported: bool,
     pub(super) closing: bool,
     pub(super) panic: Option<Diagnostic>,
     pub(super) finished: Arc<Signal>,
@@ -25,7 +58,10 @@ impl Ledger {
     pub(super) fn new(finished: Arc<Signal>) -> Self {
         Self {
             blocked: Vec::new(),
-            holds: 0,
+            holds: [0; 2],
+            waiting_jobs: 0,
+            resumed: 0,
+            hang_reported: false,
             closing: false,
             panic: None,
             finished,
@@ -37,6 +73,7 @@ impl Ledger {
             signal: wait.signal.clone(),
             in_task,
             interruptible: wait.mode.can_fail(),
+            site: wait.site,
         });
     }
 
@@ -44,18 +81,47 @@ impl Ledger {
         let matches = |b: &Blocked| Arc::ptr_eq(&b.signal, &wait.signal) && b.in_task == in_task;
         let position = self.blocked.iter().rposition(matches);
         self.blocked
-            .swap_remove(position.expect("a wait is removed once, after it was added"));
+            .remove(position.expect("a wait is removed once, after it was added"));
+        if in_task && wait.signal.is_set() {
+            self.resumed = self.resumed.wrapping_add(1);
+        }
     }
 
-    pub(super) fn keep_panic(&mut self, panic: Diagnostic) {
-        self.panic.get_or_insert(panic);
+    pub(super) fn holds(&mut self, hold: Hold) -> &mut usize {
+        &mut self.holds[hold as usize]
+    }
+
+    pub(super) fn blocked_tasks(&self) -> usize {
+        self.blocked.iter().filter(|b| b.in_task).count()
+    }
+
+    pub(super) fn sites(&self) -> impl Iterator<Item = Site> {
+        self.blocked.iter().filter_map(|blocked| blocked.site)
+    }
+
+    /// The part of the device's activity that the ledger knows.
+    pub(super) fn activity(&self) -> Activity {
+        Activity {
+            resumed: self.resumed,
+            held: self.holds != [0; 2],
+            imminent: self.holds[Hold::Imminent as usize] > self.waiting_jobs,
+            ..Activity::default()
+        }
+    }
+
+    /// Interrupts the newest wait of a task that can report it, which frees one thread.
+    pub(super) fn interrupt_newest(&self, why: &Diagnostic) {
+        let can_end = |b: &&Blocked| b.in_task && b.interruptible && !b.signal.is_over();
+        if let Some(blocked) = self.blocked.iter().rfind(can_end) {
+            blocked.signal.interrupt(why.clone());
+        }
     }
 
     /// To be called whenever nothing is queued and every started task is blocked. Interrupts the
     /// waits that could otherwise hang, and returns whether the shutdown is complete.
     pub(super) fn quiet(&mut self) -> bool {
         let resuming = |b: &Blocked| b.in_task && b.signal.is_over();
-        if self.holds > 0 || self.blocked.iter().any(resuming) {
+        if self.holds != [0; 2] || self.blocked.iter().any(resuming) {
             return false;
         }
         // A wait from outside outlives the shutdown, as one that began after it would.

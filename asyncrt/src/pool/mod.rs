@@ -3,44 +3,74 @@
 //! A [`Scheduler`] is one way to run a device's tasks: the work-stealing [`Pool`], the
 //! one-at-a-time [`Seeded`] order, or a [`Host`]'s own pool. [`closed`] runs work whose device
 //! has gone. [`context`] records which of them the calling thread is working for.
+//!
+//! Each group of modules uses only itself and the groups before it, and none imports in a circle.
 
-mod blocking;
-mod callback;
-pub(crate) mod closed;
-#[allow(unsafe_code)]
-pub(crate) mod context;
+// Queues, and the event that a thread sleeps on.
 #[allow(unsafe_code)]
 pub(crate) mod deque;
 #[allow(unsafe_code)]
 pub(crate) mod forks;
-mod host;
 #[allow(unsafe_code)]
 pub(crate) mod injector;
+mod per_thread;
+mod rng;
+pub(crate) mod signal;
+mod wait;
+
+// What every scheduler is made of.
+mod callback;
+mod fairness;
 mod lane;
 mod ledger;
-mod offload;
-mod rng;
+mod reserve;
 mod scheduler;
-mod seeded;
-mod shared;
-pub(crate) mod signal;
-mod sleep;
-mod spares;
-mod theft;
+pub(crate) mod stack_size;
 mod threads;
-mod timers;
+
+// The state of a work-stealing pool, and how it changes.
+mod handover;
+mod shared;
+mod sleep;
+mod sleepers;
+mod spares;
+mod tokens;
 mod worker;
 
-pub(crate) use blocking::block;
+// The calling thread, and how it blocks.
+mod block;
+pub(crate) mod closed;
+#[allow(unsafe_code)]
+pub(crate) mod context;
+mod notice;
+mod stall;
+mod theft;
+
+// The schedulers, and the threads beside them.
+mod host;
+mod offload;
+mod run_loop;
+mod seeded;
+mod timers;
+#[allow(dead_code)]
+mod unstarted;
+mod work_stealing;
+
+#[allow(unused_imports)]
+pub(crate) use block::{block, block_for_thread};
 pub(crate) use callback::Callback;
 pub(crate) use host::Host;
 pub use host::{Task, WorkQueue};
 pub use lane::WorkerStats;
-pub(crate) use offload::Offload;
-pub(crate) use scheduler::{DeviceId, Mode, Scheduler, Wait};
+pub(crate) use offload::{BlockingTicket, Offload, run_in_background};
+pub use per_thread::PerThread;
+pub(crate) use scheduler::Scheduler;
 pub(crate) use seeded::Seeded;
 pub(crate) use shared::Pool;
 pub(crate) use signal::Signal;
 pub(crate) use threads::{Hook, ThreadConfig};
-pub(crate) use timers::{Alarm, Timers};
+pub(crate) use timers::{Alarm, OnDue, Timers};
+#[allow(unused_imports)]
+pub(crate) use unstarted::Unstarted;
+pub(crate) use wait::{DeviceId, Mode, Site, Wait};
 pub(crate) use worker::{Urgency, Worker};

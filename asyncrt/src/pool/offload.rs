@@ -1,17 +1,22 @@
 //! Threads for work that blocks outside the library, and so should not take a worker's place.
 
-use std::collections::VecDeque;
-use std::time::Instant;
+use std::collections::BTreeMap;
+use std::sync::Weak;
 
-use super::callback::{Callback, RETIRE_AFTER, finish};
-use super::threads::Threads;
-use super::{DeviceId, Mode, Scheduler, Signal, ThreadConfig, Wait, context};
-use crate::diagnostic::{Diagnostic, ErrorKind};
-use crate::sync::{Arc, Mutex};
+use super::callback::{Callback, finish};
+use super::ledger::{Activity, Hold, Ledger};
+use super::reserve::Reserve;
+use super::scheduler::{Accounts, PanicHandler, Scheduler};
+use super::threads::{ThreadConfig, Threads};
+use super::wait::DeviceId;
+use super::{closed, context, stack_size};
+use crate::diagnostic::{Diagnostic, ErrorKind, Result};
+use crate::sync::{Arc, Mutex, global};
+use crate::task::Runnable;
 
 pub(crate) struct Offload {
     id: DeviceId,
-    scheduler: Arc<dyn Scheduler>,
+    accounts: Arc<dyn Accounts + Send + Sync>,
     threads: Threads,
     limit: usize,
     state: Mutex<State>,
@@ -19,25 +24,43 @@ pub(crate) struct Offload {
 
 #[derive(Default)]
 struct State {
-    queue: VecDeque<Callback>,
+    /// By serial number. A tree, so that a job that is withdrawn leaves nothing.
+    queue: BTreeMap<u64, Callback>,
+    serial: u64,
     /// Threads that will look at the queue again.
     threads: usize,
-    /// Most recent last. That one is called first, so that the others can retire.
-    idle: Vec<Arc<Signal>>,
+    idle: Reserve,
     closed: bool,
 }
 
+/// The means to withdraw one blocking job.
+pub(crate) struct BlockingTicket {
+    offload: Weak<Offload>,
+    serial: u64,
+}
+
 impl Offload {
+    /// Every kind of device has one, so this also records the stack that the device promises.
     pub(crate) fn new(
         id: DeviceId,
         scheduler: Arc<dyn Scheduler>,
         mut config: ThreadConfig,
         limit: usize,
     ) -> Arc<Self> {
+        stack_size::promise(id, config.stack_size);
         config.name.push_str("-io");
+        Self::with_accounts(id, scheduler, config, limit)
+    }
+
+    fn with_accounts(
+        id: DeviceId,
+        accounts: Arc<dyn Accounts + Send + Sync>,
+        config: ThreadConfig,
+        limit: usize,
+    ) -> Arc<Self> {
         Arc::new(Self {
             id,
-            scheduler,
+            accounts,
             threads: Threads::new(config),
             limit,
             state: Mutex::default(),
@@ -45,14 +68,12 @@ impl Offload {
     }
 
     /// Calls `callback` on one of the threads. The caller keeps the scheduler from finishing meanwhile.
-    pub(crate) fn submit(self: &Arc<Self>, callback: Callback) {
-        self.scheduler.hold();
+    pub(crate) fn submit(self: &Arc<Self>, callback: Callback) -> Option<BlockingTicket> {
+        self.accounts.hold(Hold::Imminent);
         let mut state = self.state.lock();
-        if let Some(call) = state.idle.pop() {
-            call.set();
-        } else if state.threads < self.limit {
+        if !state.idle.call() && state.threads < self.limit {
             let this = self.clone();
-            let body = move |_| context::running_as(this.id, || this.run_thread());
+            let body = move || context::running_as(this.id, || this.run_thread());
             match self.threads.start(Some(state.threads), body) {
                 Ok(()) => state.threads += 1,
                 // As at the limit, a thread that is busy now will come to it.
@@ -61,50 +82,59 @@ impl Offload {
                     drop(state);
                     let message =
                         format!("a blocking task needs a thread, and none could start: {error}");
-                    let refusal = Diagnostic::of_kind(ErrorKind::Limit, message);
-                    return finish(callback, Err(refusal), &*self.scheduler);
+                    self.call(
+                        callback,
+                        Err(Diagnostic::of_kind(ErrorKind::Limit, message)),
+                    );
+                    return None;
                 }
             }
         }
-        state.queue.push_back(callback);
+        state.serial += 1;
+        let serial = state.serial;
+        state.queue.insert(serial, callback);
+        Some(BlockingTicket {
+            offload: Arc::downgrade(self),
+            serial,
+        })
+    }
+
+    fn call(&self, callback: Callback, turn: Result<()>) {
+        finish(&*self.accounts, Hold::Imminent, || callback(turn));
     }
 
     fn run_thread(&self) {
-        self.threads.started(None, &*self.scheduler);
-        while let Some(callback) = self.await_errand() {
-            finish(callback, Ok(()), &*self.scheduler);
+        self.threads.started(None, &*self.accounts);
+        while let Some(callback) = self.await_job() {
+            self.call(callback, Ok(()));
         }
-        self.threads.stopping(None, &*self.scheduler);
+        self.threads.stopping(None, &*self.accounts);
         self.threads.join_retired();
     }
 
     /// Returns nothing when the thread should end.
-    fn await_errand(&self) -> Option<Callback> {
+    fn await_job(&self) -> Option<Callback> {
         let mut state = self.state.lock();
         loop {
-            if let Some(callback) = state.queue.pop_front() {
+            if let Some((_, callback)) = state.queue.pop_first() {
                 return Some(callback);
             }
-            state.queue.shrink_to_fit();
             if state.closed {
                 break;
             }
-            let call = Signal::new(1);
-            state.idle.push(call.clone());
+            let wait = state.idle.enlist();
             drop(state);
-            let wait = Wait {
-                deadline: Some(Instant::now() + RETIRE_AFTER),
-                ..Wait::new(self.id, call, Mode::Patient)
-            };
             wait.park();
             state = self.state.lock();
-            // Still on the list means not called.
-            if let Some(own) = state.idle.iter().position(|s| Arc::ptr_eq(s, &wait.signal)) {
-                state.idle.remove(own);
+            if !state.idle.was_called(&wait) {
                 break;
             }
         }
         state.threads -= 1;
+        // An emptied tree keeps its root.
+        if state.queue.is_empty() {
+            state.queue = BTreeMap::new();
+        }
         None
     }
 
@@ -116,10 +146,66 @@ impl Offload {
     pub(crate) fn close(&self) {
         let mut state = self.state.lock();
         state.closed = true;
-        state.idle.drain(..).for_each(|call| call.set());
+        state.idle.dismiss();
     }
 
     pub(crate) fn join_threads(&self) {
         self.threads.join_all();
     }
+}
+
+impl BlockingTicket {
+    /// Calls the job's callback with a `Cancelled` error, unless a thread has taken it.
+    #[allow(dead_code)]
+    pub(crate) fn withdraw(&self) {
+        let Some(offload) = self.offload.upgrade() else {
+            return;
+        };
+        let callback = offload.state.lock().queue.remove(&self.serial);
+        if let Some(callback) = callback {
+            let message = "the blocking task was cancelled before it started";
+            offload.call(
+                callback,
+                Err(Diagnostic::of_kind(ErrorKind::Cancelled, message)),
+            );
+        }
+    }
+}
+
+/// The accounts of threads that work for closed devices, which have no ledger left.
+struct NoLedger;
+
+impl Accounts for NoLedger {
+    fn update(&self, _: &mut dyn FnMut(&mut Ledger)) {}
+
+    fn panic_handler(&self) -> Option<&PanicHandler> {
+        None
+    }
+
+    fn activity(&self) -> Activity {
+        Activity::default()
+    }
+}
+
+global! {
+    static BACKGROUND: Arc<Offload> = {
+        let config = ThreadConfig {
+            name: "asyncrt-closed".into(),
+            ..ThreadConfig::default()
+        };
+        Offload::with_accounts(DeviceId::NONE, Arc::new(NoLedger), config, 512)
+    };
+}
+
+/// Runs a closed device's task on a thread that the whole process shares; or on the caller's, if no
+/// thread can start.
+pub(crate) fn run_in_background(device: DeviceId, task: Runnable) {
+    // A model must end with all its threads, and an idle one would never retire.
+    if cfg!(loom) {
+        return closed::run(device, task);
+    }
+    BACKGROUND.submit(Box::new(move |turn| match turn {
+        Ok(()) => closed::run_alone(device, task),
+        Err(_) => closed::run(device, task),
+    }));
 }

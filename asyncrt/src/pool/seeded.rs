@@ -9,12 +9,15 @@
 use std::cell::RefCell;
 use std::io;
 
-use super::ledger::Ledger;
+use super::context;
+use super::lane::WorkerStats;
+use super::ledger::{Activity, Ledger};
 use super::rng::Rng;
-use super::scheduler::Runner;
-use super::threads::Threads;
-use super::{DeviceId, Mode, Scheduler, Signal, ThreadConfig, Wait, WorkerStats, context};
-use crate::diagnostic::{Diagnostic, Result};
+use super::scheduler::{Accounts, PanicHandler, Runner, Scheduler};
+use super::signal::Signal;
+use super::threads::{ThreadConfig, Threads};
+use super::wait::{DeviceId, Mode, Wait};
+use crate::diagnostic::Result;
 use crate::sync::{Arc, Mutex};
 use crate::task::Runnable;
 
@@ -130,7 +133,7 @@ impl Seeded {
     fn add_runner<E>(
         self: &Arc<Self>,
         state: &mut State,
-        start: impl FnOnce(Box<dyn FnOnce(usize) + Send>) -> Result<(), E>,
+        start: impl FnOnce(Box<dyn FnOnce() + Send>) -> Result<(), E>,
     ) -> Result<(), E> {
         let turn = Signal::new(1);
         let index = (state.runners == 0).then_some(0);
@@ -138,9 +141,7 @@ impl Seeded {
             seeded: self.clone(),
             turn: RefCell::new(turn.clone()),
         };
-        start(Box::new(move |stack_floor| {
-            runner.run_thread(index, stack_floor)
-        }))?;
+        start(Box::new(move || runner.run_thread(index)))?;
         state.runners += 1;
         state.idle.push(turn);
         Ok(())
@@ -174,11 +175,11 @@ impl SeededRunner {
         self.seeded.park(self.turn.borrow().clone());
     }
 
-    fn run_thread(self, index: Option<usize>, stack_floor: usize) {
+    fn run_thread(self, index: Option<usize>) {
         let seeded = &*self.seeded;
         // Outside the frame: the hook runs without a turn, so it has no place to give up.
         context::running_as(seeded.id, || seeded.threads.started(index, seeded));
-        context::enter(seeded.id, &self, None, stack_floor, || {
+        context::enter(seeded.id, &self, None, || {
             loop {
                 self.await_turn();
                 let Some(task) = seeded.state.lock().drawn.take() else {
@@ -196,8 +197,8 @@ impl SeededRunner {
 }
 
 impl Runner for SeededRunner {
-    fn keep_panic(&self, panic: Diagnostic) {
-        self.seeded.keep_panic(panic);
+    fn accounts(&self) -> &dyn Accounts {
+        &*self.seeded
     }
 
     fn submit(&self, task: Runnable) {
@@ -207,15 +208,13 @@ impl Runner for SeededRunner {
     fn step_aside(&self, wait: &Wait) -> Result<()> {
         let threads = &self.seeded.threads;
         let mut state = self.seeded.state.lock();
+        let mut covered = Ok(());
         if state.idle.is_empty() {
             let spare = threads.check_spare_limit(state.runners - 1);
-            let spare = spare.and_then(|()| {
+            covered = spare.and_then(|()| {
                 self.seeded
                     .add_runner(&mut state, |body| threads.start_spare(body))
             });
-            if wait.mode.can_fail() {
-                spare?;
-            }
         }
         state.stats.spare_threads += 1;
         state.ledger.add(wait, true);
@@ -227,7 +226,7 @@ impl Runner for SeededRunner {
         });
         state.running = false;
         state.step();
-        Ok(())
+        covered
     }
 
     fn step_back(&self, wait: &Wait) {
@@ -247,6 +246,27 @@ impl Runner for SeededRunner {
 
     fn worker_index(&self) -> Option<usize> {
         Some(0)
+    }
+}
+
+impl Accounts for Seeded {
+    fn update(&self, change: &mut dyn FnMut(&mut Ledger)) {
+        self.change(|state| change(&mut state.ledger));
+    }
+
+    fn panic_handler(&self) -> Option<&PanicHandler> {
+        self.threads.config.on_panic.as_ref()
+    }
+
+    fn activity(&self) -> Activity {
+        let state = self.state.lock();
+        Activity {
+            running: state.running,
+            queued: !state.queue.is_empty(),
+            out_of_threads: state.idle.is_empty() && state.is_driven(),
+            started: state.stats.tasks,
+            ..state.ledger.activity()
+        }
     }
 }
 
@@ -286,22 +306,6 @@ impl Scheduler for Seeded {
 
     fn join_threads(&self) {
         self.threads.join_all();
-    }
-
-    fn hold(&self) {
-        self.state.lock().ledger.holds += 1;
-    }
-
-    fn release(&self) {
-        self.change(|state| state.ledger.holds -= 1);
-    }
-
-    fn keep_panic(&self, panic: Diagnostic) {
-        self.state.lock().ledger.keep_panic(panic);
-    }
-
-    fn take_panic(&self) -> Option<Diagnostic> {
-        self.state.lock().ledger.panic.take()
     }
 
     fn drop_spent_tasks(&self) {

@@ -1,140 +1,66 @@
-//! How a pool's threads sleep and wake. `docs/architecture.md` has the argument in full.
+//! How a pool's threads sleep and wake without losing a wake-up.
 //!
 //! A thread is *awake* (running a task, or *searching* for one), *asleep*, or *blocked* in a task.
-//! Two mechanisms keep tasks from being stranded:
+//! The failure to rule out is a task that stays queued while a thread that could run it stays asleep.
+//! Every change to who is asleep is made under the pool's lock and ends in [`Pool::settle`], which
+//! restores two invariants:
 //!
-//! 1. **The watcher.** While any thread is running, one sleeper wakes at short intervals to look
-//!    for work. So a push inside the pool needs no fence: a wake-up that it misses only costs time.
-//! 2. **The handshake.** When the last thread sleeps there is no watcher, and only the injector can
-//!    bring work. A submitter pushes, fences, and reads the [`Hint`]; a sleeper writes the hint,
-//!    fences, and looks at the injector. One of them must see the other.
+//! 1. If any thread is awake, then one is searching, or none is asleep, or one sleeper is the
+//!    *watcher*, which wakes at least once a millisecond to look at every queue.
+//! 2. If no thread is awake, then no task is queued. (If a jobserver refuses the pool even one
+//!    token, there is a watcher instead.)
+//!
+//! # A push inside the pool
+//!
+//! The pusher is awake, so by invariant 1 some thread will look. It reads the hint with no fence,
+//! and a wake-up that it misses costs only time.
+//!
+//! Invariant 1 has one change that takes no lock: a searcher finds work. It leaves by a
+//! read-modify-write of the hint, and `settle` publishes "no watcher" and reads the number of
+//! searchers by another of the same word. The two are ordered. If the searcher's comes first,
+//! `settle` sees no searcher and appoints a watcher. If it comes second, the last searcher sees the
+//! flag and calls `settle` itself. The model is `watcher_finds_a_lone_local_task`.
+//!
+//! # A push from outside
+//!
+//! The last thread to sleep, block or leave looks at every deque under the lock, and their owners
+//! push no more. That leaves the injector, which is a store-buffering race:
+//!
+//! | Submitter | Thread that stops looking |
+//! |---|---|
+//! | A1. push on the injector | B1. write the hint: not searching, and who is asleep |
+//! | A2. `SeqCst` fence | B2. `SeqCst` fence |
+//! | A3. read the hint; wake a sleeper if none is searching | B3. read the injector; if it has work, stay awake or wake a sleeper |
+//!
+//! The wake-up is lost only if A3 misses B1 and B3 misses A1. But the fences are totally ordered. If
+//! A2 is first, B3 sees A1. If B2 is first, A3 sees B1, and either wakes a sleeper or sees another
+//! thread awake, which has its own B1 to B3 still to come. The models `submit_against_*` fail if a
+//! fence is removed.
 
 use std::time::{Duration, Instant};
 
+use super::fairness::HAS_CLOCK;
 use super::lane::Lane;
-use super::shared::State;
-use super::{Pool, Signal, Wait};
-use crate::sync::{Arc, AtomicUsize, Relaxed, SeqCst, fence, has_passed};
+use super::shared::{Pool, State};
+use super::sleepers::{IdleIn, Sleeper, Sleepers};
+use super::tokens::Tokens;
+use super::wait::Wait;
+use crate::sync::{Arc, Relaxed, SeqCst, fence, has_passed};
+use crate::task::Runnable;
 
 /// The watcher's first and longest interval.
 pub(super) const FIRST_WATCH: Duration = Duration::from_micros(50);
-const LONGEST_WATCH: Duration = Duration::from_millis(1);
-
-/// A summary of the pool's state that is read without the lock.
-///
-/// ORDERING: every access is Relaxed. It carries no data, decisions that must agree are made by
-/// read-modify-writes of this one word, and the handshake has its fences.
-pub(super) struct Hint(AtomicUsize);
-
-/// Some thread is asleep, or a spare one could be called in.
-const ASLEEP: usize = 1;
-/// No sleeper is the watcher.
-const UNWATCHED: usize = 2;
-/// One more thread could not run: every CPU has one, or a jobserver token is awaited. A push wakes
-/// nobody then. Some thread is awake, so the watcher or a searcher is on duty.
-const CROWDED: usize = 4;
-/// One searching thread. The flags above change only under the lock; this count changes freely.
-const SEARCHER: usize = 8;
-
-impl Hint {
-    pub(super) fn new() -> Self {
-        Self(AtomicUsize::new(0))
-    }
-
-    /// Whether new work should wake a thread: one is asleep, and none is searching.
-    #[inline(always)]
-    pub(super) fn wants_work(&self) -> bool {
-        self.0.load(Relaxed) & !UNWATCHED == ASLEEP
-    }
-
-    pub(super) fn start_search(&self) {
-        self.0.fetch_add(SEARCHER, Relaxed);
-    }
-
-    /// Brings the flags up to date, and returns whether any thread is searching.
-    fn publish(&self, state: &State) -> bool {
-        let starved = |tokens: &Tokens| tokens.awaited && state.sleepers.awake > tokens.held.len();
-        let crowded =
-            state.sleepers.awake >= state.cpus || state.tokens.as_ref().is_some_and(starved);
-        let wakeable = !state.sleepers.asleep.is_empty() || state.spares.has_vacancy();
-        let flags = usize::from(wakeable) * ASLEEP
-            + usize::from(state.sleepers.watcher.is_none()) * UNWATCHED
-            + usize::from(crowded) * CROWDED;
-        let changed = (self.0.load(Relaxed) % SEARCHER) ^ flags;
-        self.0.fetch_xor(changed, Relaxed) >= SEARCHER
-    }
-}
-
-struct Sleeper {
-    lane: Arc<Lane>,
-    signal: Arc<Signal>,
-    /// Whether it is in its thread's own loop, and so ends with the pool.
-    resident: bool,
-}
-
-#[derive(Default)]
-pub(super) struct Sleepers {
-    pub(super) awake: usize,
-    /// Most recent last.
-    asleep: Vec<Sleeper>,
-    /// The watcher's lane index.
-    watcher: Option<usize>,
-}
-
-impl Sleepers {
-    fn position(&self, lane: &Lane) -> Option<usize> {
-        self.asleep
-            .iter()
-            .rposition(|sleeper| sleeper.lane.index == lane.index)
-    }
-}
-
-/// A jobserver's tokens. One thread may be awake without one.
-pub(super) struct Tokens {
-    held: Vec<Box<dyn Send>>,
-    awaited: bool,
-    request: Box<dyn Fn() + Send>,
-}
-
-/// On what terms a thread sleeps.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stay {
-    /// In its thread's own loop.
-    Resident,
-    /// In a blocking call that was made outside the pool's tasks.
-    Outsider,
-    /// In a blocking call that one of the pool's tasks made.
-    InTask,
-}
+pub(super) const LONGEST_WATCH: Duration = Duration::from_millis(1);
 
 impl Pool {
-    /// Makes threads past the first wait for a token. `request` must lead to one call of `grant`,
-    /// on another thread, whenever a token is to be had.
-    #[cfg_attr(not(feature = "jobserver"), expect(dead_code))]
-    pub(crate) fn require_tokens(&self, request: impl Fn() + Send + 'static) {
-        let tokens = Tokens {
-            held: Vec::new(),
-            awaited: false,
-            request: Box::new(request),
-        };
-        self.state.lock().tokens = Some(tokens);
-    }
-
-    /// Takes a token, which is dropped as soon as no thread needs it.
-    #[cfg_attr(not(feature = "jobserver"), expect(dead_code))]
-    pub(crate) fn grant(&self, token: Box<dyn Send>) {
-        let mut state = self.state.lock();
-        if let Some(tokens) = &mut state.tokens {
-            tokens.awaited = false;
-            tokens.held.push(token);
-        }
-        self.settle_and_share(&mut state);
-    }
-
-    /// The submitter's half of the handshake.
-    pub(super) fn announce_injected(&self) {
+    /// Queues a task for any thread: steps A1 to A3.
+    pub(super) fn inject(&self, task: Runnable) {
+        self.injector.push(task);
         // ORDERING: pairs with the fences in `sleep` and `settle_and_share`.
         fence(SeqCst);
+        if HAS_CLOCK {
+            self.attention.raise();
+        }
         if self.hint.wants_work() {
             self.wake_one();
         }
@@ -145,13 +71,13 @@ impl Pool {
         let mut state = self.state.lock();
         if self.hint.wants_work() {
             self.wake_any(&mut state);
+            self.settle_if_refused(&mut state);
         }
     }
 
     /// Ends the caller's search. The last searcher passes on the duty to look for work.
     pub(super) fn end_search(&self, more_work: impl FnOnce() -> bool) {
-        let hint = self.hint.0.fetch_sub(SEARCHER, Relaxed) - SEARCHER;
-        if hint < SEARCHER && hint & ASLEEP != 0 && (hint & UNWATCHED != 0 || more_work()) {
+        if self.hint.end_search(more_work) {
             self.settle_and_share(&mut self.state.lock());
         }
     }
@@ -162,23 +88,22 @@ impl Pool {
         &self,
         lane: &Arc<Lane>,
         wait: &Wait,
-        stay: Stay,
+        idle_in: IdleIn,
         watch: &mut Duration,
     ) -> bool {
         let mut state = self.state.lock();
-        let resident = stay == Stay::Resident;
-        if !resident {
-            state.ledger.add(wait, stay == Stay::InTask);
+        if idle_in != IdleIn::MainLoop {
+            state.ledger.add(wait, idle_in == IdleIn::Task);
         }
         state.sleepers.awake -= 1;
         state.sleepers.asleep.push(Sleeper {
             lane: lane.clone(),
             signal: wait.signal.clone(),
-            resident,
+            idle_in,
         });
-        self.hint.publish(&state);
-        self.hint.0.fetch_sub(SEARCHER, Relaxed);
-        // ORDERING: pairs with the fence in `announce_injected`.
+        self.publish(&state);
+        self.hint.end_search(|| false);
+        // ORDERING: pairs with the fence in `inject`.
         fence(SeqCst);
         if self.injector.has_work() || lane.mail.has_work() {
             let position = state.sleepers.asleep.len() - 1;
@@ -201,66 +126,75 @@ impl Pool {
                 *watch = LONGEST_WATCH.min(*watch * 2);
                 next_tick = Some(Instant::now() + *watch);
                 ticked = self.has_work(&state) && self.try_wake(&mut state, position);
+                if !ticked {
+                    self.settle_if_refused(&mut state);
+                }
             }
             if state.sleepers.position(lane).is_some() {
                 drop(state);
-                wait.signal
-                    .park(next_tick.into_iter().chain(wait.deadline).min());
+                wait.park_once(next_tick);
                 state = self.state.lock();
             }
         }
-        if !resident {
-            state.ledger.remove(wait, stay == Stay::InTask);
+        if idle_in != IdleIn::MainLoop {
+            state.ledger.remove(wait, idle_in == IdleIn::Task);
         }
         ticked
     }
 
-    /// Restores the invariants after any change to who is awake: if nobody is, then no task is
-    /// queued; if somebody is, then a thread searches or watches, or none is asleep.
+    /// Restores both invariants, after any change to who is awake.
     pub(super) fn settle(&self, state: &mut State) {
+        if let Some(tokens) = &mut state.tokens {
+            tokens.admit_resuming(&mut state.sleepers.awake);
+        }
         if state.sleepers.awake == 0 {
             state.sleepers.watcher = None;
             self.wake_for_mail(state);
         }
+        let mut starved = false;
         if state.sleepers.awake == 0 {
-            if self.has_work(state) {
+            let wants_token = |tokens: &Tokens| {
+                let mut asleep = state.sleepers.asleep.iter();
+                tokens.has_resuming() || asleep.any(|s| s.lane.mail.has_work())
+            };
+            if self.has_work(state) || state.tokens.as_ref().is_some_and(wants_token) {
                 self.wake_any(state);
+                starved = state.sleepers.awake == 0 && state.tokens.is_some();
             } else if state.ledger.quiet() {
-                let residents = state
-                    .sleepers
-                    .asleep
-                    .iter()
-                    .filter(|sleeper| sleeper.resident);
+                let asleep = state.sleepers.asleep.iter();
+                let residents = asleep.filter(|s| s.idle_in == IdleIn::MainLoop);
                 residents.for_each(|sleeper| sleeper.signal.set());
-                state.spares.dismiss();
+                state.spares.reserve.dismiss();
             }
         }
         if let Some(tokens) = &mut state.tokens {
-            tokens.held.truncate(state.sleepers.awake.saturating_sub(1));
+            tokens.trim(state.sleepers.awake, starved);
+            let short = tokens.are_short(state.sleepers.awake);
+            self.tokens_short.store(short, Relaxed);
         }
         // A searcher that we count here will see our flags when it stops, and come to `settle`.
-        let searching = self.hint.publish(state);
+        let searching = self.publish(state);
         let Sleepers {
             awake,
             asleep,
             watcher,
         } = &mut state.sleepers;
-        if *awake > 0
+        if (*awake > 0 || starved)
             && !searching
             && watcher.is_none()
             && let Some(sleeper) = asleep.last()
         {
             *watcher = Some(sleeper.lane.index);
             sleeper.signal.unpark();
-            self.hint.publish(state);
+            self.publish(state);
         }
     }
 
     /// As `settle`, first waking a thread if there is work that nobody is searching for.
     pub(super) fn settle_and_share(&self, state: &mut State) {
         self.wake_for_mail(state);
-        let searching = self.hint.publish(state);
-        // ORDERING: pairs with the fence in `announce_injected`. A thread that blocks or leaves
+        let searching = self.publish(state);
+        // ORDERING: pairs with the fence in `inject`. A thread that blocks or leaves
         // comes here and not to `sleep`, and a submitter may have counted on it.
         fence(SeqCst);
         if !searching && self.has_work(state) {
@@ -269,8 +203,26 @@ impl Pool {
         self.settle(state);
     }
 
-    fn has_work(&self, state: &State) -> bool {
-        self.injector.has_work() || state.lanes.iter().any(|lane| lane.has_work())
+    /// After a wake-up that may have been refused for lack of a token, so that it is tried again.
+    pub(super) fn settle_if_refused(&self, state: &mut State) {
+        if state.tokens.is_some() {
+            self.settle(state);
+        }
+    }
+
+    /// Brings the hint up to date, and returns whether any thread is searching.
+    fn publish(&self, state: &State) -> bool {
+        let Sleepers {
+            awake,
+            asleep,
+            watcher,
+        } = &state.sleepers;
+        let no_token = |tokens: &Tokens| tokens.are_awaited(*awake);
+        self.hint.publish(
+            !asleep.is_empty() || state.spares.has_vacancy(),
+            watcher.is_none(),
+            *awake >= state.cpus || state.tokens.as_ref().is_some_and(no_token),
+        )
     }
 
     pub(super) fn wake_for_mail(&self, state: &mut State) {
@@ -285,7 +237,8 @@ impl Pool {
 
     /// Wakes a sleeping spare thread, if one should stand down.
     pub(super) fn wake_surplus(&self, state: &mut State) {
-        let is_spare = |s: &Sleeper| s.resident && s.lane.index >= self.workers.len();
+        let is_spare =
+            |s: &Sleeper| s.idle_in == IdleIn::MainLoop && s.lane.index >= self.workers.len();
         if state.spares.surplus() > 0
             && let Some(position) = state.sleepers.asleep.iter().rposition(is_spare)
         {
@@ -294,7 +247,7 @@ impl Pool {
     }
 
     /// Wakes the most recent sleeper, sparing the watcher if there is a choice.
-    fn wake_any(&self, state: &mut State) {
+    pub(super) fn wake_any(&self, state: &mut State) {
         let Sleepers {
             asleep, watcher, ..
         } = &state.sleepers;
@@ -303,9 +256,11 @@ impl Pool {
                 .iter()
                 .rposition(|sleeper| Some(sleeper.lane.index) != *watcher);
             self.try_wake(state, other.unwrap_or(0));
-        } else if state.spares.has_vacancy() && self.has_token(state) {
-            self.fill_vacancy(state);
-            self.hint.publish(state);
+        } else if state.spares.has_vacancy() && (state.sleepers.awake == 0 || self.has_token(state))
+        {
+            // A spare that has no token goes to sleep, and can then be the watcher.
+            state.spares.refused = self.call_spare(state).is_err();
+            self.publish(state);
         }
     }
 
@@ -320,18 +275,14 @@ impl Pool {
     /// Whether one more thread may be awake. If not, asks the jobserver for a token.
     fn has_token(&self, state: &mut State) -> bool {
         let awake = state.sleepers.awake;
-        let Some(tokens) = state
+        let admitted = state
             .tokens
             .as_mut()
-            .filter(|tokens| awake > tokens.held.len())
-        else {
-            return true;
-        };
-        if !std::mem::replace(&mut tokens.awaited, true) {
-            (tokens.request)();
+            .is_none_or(|tokens| tokens.admit(awake));
+        if !admitted {
+            self.publish(state);
         }
-        self.hint.publish(state);
-        false
+        admitted
     }
 
     /// Makes a sleeper a searcher, on its behalf, so that others see the change at once.
@@ -343,7 +294,7 @@ impl Pool {
             .take_if(|index| *index == sleeper.lane.index);
         state.sleepers.awake += 1;
         self.hint.start_search();
-        self.hint.publish(state);
+        self.publish(state);
         sleeper.signal.unpark();
     }
 }

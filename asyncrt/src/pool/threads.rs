@@ -2,8 +2,9 @@
 
 use std::io;
 
-use super::{Scheduler, context};
+use super::scheduler::{Accounts, PanicHandler};
 use crate::diagnostic::{Diagnostic, ErrorKind};
+use crate::stack;
 use crate::sync::{self, Arc, JoinHandle, Mutex};
 use crate::task::catch;
 
@@ -17,6 +18,26 @@ pub(crate) struct ThreadConfig {
     pub(crate) max_spares: usize,
     pub(crate) on_start: Option<Hook>,
     pub(crate) on_stop: Option<Hook>,
+    pub(crate) on_panic: Option<PanicHandler>,
+    /// Whether only a wait for values may bring a thread that has no worker index.
+    pub(crate) workers_only: bool,
+    /// Whether a worker never takes its own oldest task out of turn.
+    pub(crate) newest_first: bool,
+}
+
+impl Default for ThreadConfig {
+    fn default() -> Self {
+        Self {
+            name: "asyncrt".into(),
+            stack_size: 8 << 20,
+            max_spares: 512,
+            on_start: None,
+            on_stop: None,
+            on_panic: None,
+            workers_only: false,
+            newest_first: false,
+        }
+    }
 }
 
 pub(super) struct Threads {
@@ -32,11 +53,11 @@ impl Threads {
         }
     }
 
-    /// Starts a thread. `body` is given the stack address at which half of the stack is used.
+    /// Starts a thread.
     pub(super) fn start(
         &self,
         worker: Option<usize>,
-        body: impl FnOnce(usize) + Send + 'static,
+        body: impl FnOnce() + Send + 'static,
     ) -> io::Result<()> {
         let ThreadConfig {
             name, stack_size, ..
@@ -45,22 +66,19 @@ impl Threads {
             Some(index) => format!("{name}-{index}"),
             None => format!("{name}-spare"),
         };
-        let half = stack_size / 2;
-        let thread = sync::spawn_thread(name, *stack_size, move || {
-            body(context::stack_position().saturating_sub(half));
-        })?;
+        let thread = sync::spawn_thread(name, stack::with_headroom(*stack_size), body)?;
         self.handles.lock().push(thread);
         Ok(())
     }
 
     /// Runs the start hook, which can ask for the thread's device.
-    pub(super) fn started(&self, worker: Option<usize>, scheduler: &dyn Scheduler) {
-        run_hook(self.config.on_start.as_ref(), worker, scheduler);
+    pub(super) fn started(&self, worker: Option<usize>, accounts: &dyn Accounts) {
+        run_hook(self.config.on_start.as_ref(), worker, accounts);
     }
 
     /// Runs the stop hook. The thread has left its frame, as it will run no more tasks.
-    pub(super) fn stopping(&self, worker: Option<usize>, scheduler: &dyn Scheduler) {
-        run_hook(self.config.on_stop.as_ref(), worker, scheduler);
+    pub(super) fn stopping(&self, worker: Option<usize>, accounts: &dyn Accounts) {
+        run_hook(self.config.on_stop.as_ref(), worker, accounts);
     }
 
     /// Frees the stacks of threads that have retired. It waits for their thread-local destructors,
@@ -93,7 +111,7 @@ impl Threads {
 
     pub(super) fn start_spare(
         &self,
-        body: impl FnOnce(usize) + Send + 'static,
+        body: impl FnOnce() + Send + 'static,
     ) -> Result<(), Diagnostic> {
         self.start(None, body).map_err(|error| {
             let message = format!("this wait needs a spare thread, and none could start: {error}");
@@ -102,20 +120,8 @@ impl Threads {
     }
 }
 
-fn run_hook(hook: Option<&Hook>, worker: Option<usize>, scheduler: &dyn Scheduler) {
+fn run_hook(hook: Option<&Hook>, worker: Option<usize>, accounts: &dyn Accounts) {
     if let Some(Err(panic)) = hook.map(|hook| catch(|| hook(worker))) {
-        scheduler.keep_panic(panic);
-    }
-}
-
-impl Default for ThreadConfig {
-    fn default() -> Self {
-        Self {
-            name: "asyncrt".into(),
-            stack_size: 8 << 20,
-            max_spares: 512,
-            on_start: None,
-            on_stop: None,
-        }
+        accounts.keep_panic(panic);
     }
 }

@@ -1,14 +1,18 @@
 //! A device's timers, and the thread that exists while any is set.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry::Occupied;
 use std::mem;
-use std::sync::Weak;
+use std::sync::{OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use super::callback::{Callback, RETIRE_AFTER, finish};
-use super::scheduler::Runner;
-use super::threads::Threads;
-use super::{DeviceId, Scheduler, ThreadConfig, Wait, context};
+use super::callback::{Callback, finish};
+use super::context;
+use super::ledger::Hold;
+use super::reserve::RETIRE_AFTER;
+use super::scheduler::{Accounts, Runner, Scheduler};
+use super::threads::{ThreadConfig, Threads};
+use super::wait::{DeviceId, Wait};
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::sync::{Arc, Condvar, Mutex};
 use crate::task::Runnable;
@@ -16,12 +20,39 @@ use crate::task::Runnable;
 /// When a timer is due, and a serial number that keeps timers of one instant in order.
 type Key = (Duration, u64);
 
+/// A timer with a longer delay is a [`Hold::Distant`].
+const IMMINENT: Duration = Duration::from_secs(10);
+/// Fewer timers than this are never searched for unwanted ones as another is set.
+const MIN_PURGE: usize = 64;
+
+/// What a timer does.
+pub(crate) trait OnDue: Send {
+    /// Called once: with `Ok` when the timer is due, or with the reason why it never will be.
+    fn call(self: Box<Self>, turn: Result<()>);
+
+    /// Whether nobody could tell if the timer were cancelled. It is asked under the timers' lock.
+    fn is_unwanted(&self) -> bool {
+        false
+    }
+}
+
+impl<F: FnOnce(Result<()>) + Send> OnDue for F {
+    fn call(self: Box<Self>, turn: Result<()>) {
+        self(turn);
+    }
+}
+
+struct Entry {
+    action: Box<dyn OnDue>,
+    hold: Hold,
+}
+
 pub(crate) struct Timers {
     id: DeviceId,
     scheduler: Arc<dyn Scheduler>,
     threads: Threads,
-    /// Times are counted from here. Unlike an `Instant`, a `Duration` can saturate.
-    origin: Instant,
+    /// Times are counted from the first timer. Unlike an `Instant`, a `Duration` can saturate.
+    origin: OnceLock<Instant>,
     state: Mutex<State>,
     bell: Condvar,
 }
@@ -29,11 +60,49 @@ pub(crate) struct Timers {
 #[derive(Default)]
 struct State {
     /// A tree and not a heap, so that a cancelled timer gives its memory back at once.
-    set: BTreeMap<Key, Callback>,
+    set: BTreeMap<Key, Entry>,
+    /// What to call when the device closes. These need no thread, and hold nothing up.
+    at_close: BTreeMap<Key, Callback>,
     serial: u64,
+    /// The serial number and the number of timers, when unwanted ones were last removed.
+    purged: (u64, usize),
+    /// When the last timer was set, and when the thread will next look for unwanted ones.
+    last_set: Duration,
+    next_purge: Option<Duration>,
     /// The thread will look at the timers again by this time. `None` if there is no thread.
     next_look: Option<Duration>,
     closed: bool,
+}
+
+impl State {
+    fn next_key(&mut self, due: Duration) -> Key {
+        self.serial += 1;
+        (due, self.serial)
+    }
+
+    /// Whether enough timers have been set since the last purge to pay for a look at every one.
+    fn is_worth_purging(&self) -> bool {
+        self.serial - self.purged.0 > self.purged.1 as u64
+    }
+
+    /// Has the thread purge after as long again as no timer has been set, so that a quiet device
+    /// wakes ever more seldom, and after long enough that purging takes a small share of the time.
+    fn plan_purge(&mut self, now: Duration) -> Duration {
+        let quiet_for = now.saturating_sub(self.last_set).max(RETIRE_AFTER);
+        let time = now + quiet_for + Duration::from_micros(self.set.len() as u64);
+        *self
+            .next_purge
+            .insert(self.next_purge.map_or(time, |planned| planned.min(time)))
+    }
+
+    /// Removes the timers that nobody wants. The caller cancels them once it has unlocked.
+    fn purge(&mut self) -> Vec<Entry> {
+        let unwanted = self.set.iter().filter(|(_, e)| e.action.is_unwanted());
+        let keys: Vec<Key> = unwanted.map(|(&key, _)| key).collect();
+        let entries = keys.iter().filter_map(|key| self.set.remove(key)).collect();
+        self.purged = (self.serial, self.set.len());
+        entries
+    }
 }
 
 /// The means to cancel one timer.
@@ -53,36 +122,72 @@ impl Timers {
             id,
             scheduler,
             threads: Threads::new(config),
-            origin: Instant::now(),
+            origin: OnceLock::new(),
             state: Mutex::default(),
             bell: Condvar::default(),
         })
     }
 
-    /// Calls `callback` once `delay` has passed. The caller keeps the device open meanwhile.
-    pub(crate) fn set(self: &Arc<Self>, delay: Duration, callback: Callback) -> Option<Alarm> {
-        let due = self.origin.elapsed().saturating_add(delay);
-        self.scheduler.hold();
+    fn origin(&self) -> Instant {
+        *self.origin.get_or_init(Instant::now)
+    }
+
+    /// Calls `action` once `delay` has passed. The caller keeps the device open meanwhile.
+    pub(crate) fn set(self: &Arc<Self>, delay: Duration, action: Box<dyn OnDue>) -> Option<Alarm> {
+        let now = self.origin().elapsed();
+        let due = now.saturating_add(delay);
+        let hold = if delay > IMMINENT {
+            Hold::Distant
+        } else {
+            Hold::Imminent
+        };
+        self.scheduler.hold(hold);
+        let entry = Entry { action, hold };
         let mut state = self.state.lock();
         if state.next_look.is_none() {
             let this = self.clone();
-            if let Err(error) = self.threads.start(Some(0), move |_| this.run_thread()) {
+            if let Err(error) = self.threads.start(Some(0), move || this.run_thread()) {
                 drop(state);
                 let message = format!("a timer needs a thread, and none could start: {error}");
-                let refusal = Diagnostic::of_kind(ErrorKind::Limit, message);
-                finish(callback, Err(refusal), &*self.scheduler);
+                self.call(entry, Err(Diagnostic::of_kind(ErrorKind::Limit, message)));
                 return None;
             }
             state.next_look = Some(Duration::ZERO);
         }
-        state.serial += 1;
-        let key = (due, state.serial);
-        state.set.insert(key, callback);
-        self.look_by(&mut state, due);
-        Some(Alarm {
+        let crowded = state.set.len() >= MIN_PURGE && state.is_worth_purging();
+        let unwanted = if crowded { state.purge() } else { Vec::new() };
+        let key = state.next_key(due);
+        state.set.insert(key, entry);
+        state.last_set = now;
+        let purge_at = state.plan_purge(now);
+        self.look_by(&mut state, due.min(purge_at));
+        drop(state);
+        unwanted.into_iter().for_each(|entry| self.cancel(entry));
+        Some(self.alarm(key))
+    }
+
+    /// Calls `callback` with a `Cancelled` error when the device closes. The caller keeps the device
+    /// open meanwhile.
+    pub(crate) fn on_close(self: &Arc<Self>, callback: Callback) -> Alarm {
+        let mut state = self.state.lock();
+        let key = state.next_key(Duration::MAX);
+        state.at_close.insert(key, callback);
+        self.alarm(key)
+    }
+
+    fn alarm(self: &Arc<Self>, key: Key) -> Alarm {
+        Alarm {
             timers: Arc::downgrade(self),
             key,
-        })
+        }
+    }
+
+    fn call(&self, entry: Entry, turn: Result<()>) {
+        finish(&*self.scheduler, entry.hold, || entry.action.call(turn));
+    }
+
+    fn cancel(&self, entry: Entry) {
+        self.call(entry, Err(cancelled()));
     }
 
     /// Shortens the thread's sleep, if it would last past `time`.
@@ -95,22 +200,31 @@ impl Timers {
 
     fn run_thread(&self) {
         self.threads.started(None, &*self.scheduler);
-        while let Some(callback) = self.await_due() {
-            context::running_as(self.id, || finish(callback, Ok(()), &*self.scheduler));
+        while let Some(entry) = self.await_due() {
+            context::running_as(self.id, || self.call(entry, Ok(())));
         }
         self.threads.join_retired();
     }
 
     /// Sleeps until a timer is due. Returns nothing when the thread should end.
-    fn await_due(&self) -> Option<Callback> {
+    fn await_due(&self) -> Option<Entry> {
         let mut state = self.state.lock();
         let mut idle = None;
         loop {
-            let now = self.origin.elapsed();
+            let now = self.origin().elapsed();
             let serial = state.serial;
+            let purge_at = state.plan_purge(now);
             let until = match state.set.first_entry() {
                 Some(first) if first.key().0 <= now => return Some(first.remove()),
-                Some(first) => first.key().0,
+                Some(_) if purge_at <= now => {
+                    let unwanted = state.purge();
+                    state.next_purge = None;
+                    drop(state);
+                    unwanted.into_iter().for_each(|entry| self.cancel(entry));
+                    state = self.state.lock();
+                    continue;
+                }
+                Some(first) => first.key().0.min(purge_at),
                 None => {
                     // The idle time starts again if any timer has come and gone during it.
                     idle = idle.filter(|&(seen, _)| seen == serial);
@@ -123,7 +237,7 @@ impl Timers {
                 return None;
             }
             state.next_look = Some(until);
-            state = self.bell.wait(state, self.origin.checked_add(until));
+            state = self.bell.wait(state, self.origin().checked_add(until));
         }
     }
 
@@ -137,16 +251,18 @@ impl Timers {
         let mut state = self.state.lock();
         state.closed = true;
         self.look_by(&mut state, Duration::ZERO);
-        let set = mem::take(&mut state.set);
+        let (set, at_close) = (mem::take(&mut state.set), mem::take(&mut state.at_close));
         drop(state);
-        if set.is_empty() {
+        if set.is_empty() && at_close.is_empty() {
             return;
         }
         let closed = Self::closed();
-        let seat = LastCall(&*self.scheduler);
-        context::enter(self.id, &seat, None, usize::MAX, || {
-            for callback in set.into_values() {
-                finish(callback, Err(closed.clone()), &*self.scheduler);
+        context::enter(self.id, &LastCall(&*self.scheduler), None, || {
+            for callback in at_close.into_values() {
+                context::contain(|| callback(Err(closed.clone())));
+            }
+            for entry in set.into_values() {
+                self.call(entry, Err(closed.clone()));
             }
         });
     }
@@ -162,32 +278,50 @@ impl Timers {
     }
 }
 
+fn cancelled() -> Diagnostic {
+    Diagnostic::of_kind(ErrorKind::Cancelled, "the timer was cancelled")
+}
+
 impl Alarm {
-    /// Calls the timer's callback with a `Cancelled` error, unless it has been taken already.
+    /// Calls the timer's action with a `Cancelled` error, unless it has been taken already.
     pub(crate) fn cancel(&self) {
+        self.cancel_if(|_| true);
+    }
+
+    /// As `cancel`, if nobody could tell.
+    #[allow(dead_code)]
+    pub(crate) fn cancel_if_unwanted(&self) {
+        self.cancel_if(|action| action.is_unwanted());
+    }
+
+    fn cancel_if(&self, condition: fn(&dyn OnDue) -> bool) {
         let Some(timers) = self.timers.upgrade() else {
             return;
         };
         let mut state = timers.state.lock();
-        let Some(callback) = state.set.remove(&self.key) else {
-            return;
+        if let Some(callback) = state.at_close.remove(&self.key) {
+            drop(state);
+            return callback(Err(cancelled()));
+        }
+        let entry = match state.set.entry(self.key) {
+            Occupied(entry) if condition(&*entry.get().action) => entry.remove(),
+            _ => return,
         };
         if state.set.is_empty() {
-            timers.look_by(&mut state, timers.origin.elapsed() + RETIRE_AFTER);
+            timers.look_by(&mut state, timers.origin().elapsed() + RETIRE_AFTER);
         }
         drop(state);
-        let cancelled = Diagnostic::of_kind(ErrorKind::Cancelled, "the timer was cancelled");
-        finish(callback, Err(cancelled), &*timers.scheduler);
+        timers.cancel(entry);
     }
 }
 
-/// The seat of a thread that cancels a closing device's timers. Through it their waiters still
+/// The runner of a thread that cancels a closing device's timers. Through it their waiters still
 /// reach the scheduler's queues, and so take part in the shutdown like any task.
 struct LastCall<'a>(&'a dyn Scheduler);
 
 impl Runner for LastCall<'_> {
-    fn keep_panic(&self, panic: Diagnostic) {
-        self.0.keep_panic(panic);
+    fn accounts(&self) -> &dyn Accounts {
+        self.0
     }
 
     fn submit(&self, task: Runnable) {

@@ -1,34 +1,25 @@
-//! One thread of a pool: its own queues, and the loop that finds and runs tasks.
+//! One thread of a pool: its own queues, and where it takes a task from.
 
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use super::deque::{self, Deque, distance};
+use super::fairness::{HAS_CLOCK, PERIOD, Stopwatch};
 use super::forks::{Forker, Ownership, Stolen};
+use super::handover::Role;
+use super::injector::Mark;
 use super::lane::Lane;
 use super::rng::Rng;
-use super::scheduler::Runner;
-use super::sleep::{FIRST_WATCH, Stay};
-use super::{Mode, Pool, Scheduler, Signal, Wait, context};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::sync::{self, Arc, Relaxed, capacity, spin_for};
-use crate::task::{Runnable, slab};
+use super::shared::Pool;
+use crate::sync::{Arc, Relaxed};
+use crate::task::Runnable;
 
-/// A busy worker looks at its mail and the injector once in this many tasks.
-const FAIRNESS_PERIOD: usize = 64;
 /// How often, at most, a busy worker runs its own oldest task. Doing so more often would turn a
 /// depth-first computation into a breadth-first one.
 const OLDEST_PERIOD: Duration = Duration::from_millis(1);
-/// A search looks at every lane this many times, with a pause between, before the thread sleeps.
-const SEARCH_ROUNDS: usize = capacity(24, 2);
-const SEARCH_PAUSE: Duration = Duration::from_micros(2);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
-    Worker,
-    Spare,
-    Guest,
-}
+/// How many outside tasks a worker starts ahead of its own work while what they queued is unfinished.
+/// Without a bound, a long backlog would run breadth-first and hold all its memory at once.
+const MAX_UNFINISHED: usize = 256;
 
 /// Whether a task that is alone in its deque is worth waking a thread for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,20 +38,37 @@ struct Victim {
     seen_tail: u64,
 }
 
-enum Work {
+pub(super) enum Work {
     Runnable(Runnable),
     Fork(Stolen),
 }
 
+/// What a worker remembers in order to let outside work go ahead of its own. A *depth* is the number
+/// of its own tasks that are ready to run.
+#[derive(Default)]
+struct OutsideWork {
+    waited: Stopwatch,
+    /// While outside work has its turn: how far that goes, in the mail and in the injector.
+    turn: Cell<Option<(Mark, Mark)>>,
+    /// The depth when the last task started, if that went ahead.
+    started_at: Cell<Option<usize>>,
+    /// How many that went ahead have left work behind, and the depth beneath the first of them.
+    unfinished: Cell<(usize, usize)>,
+    /// For [`Worker::let_outside_work_start`]: how long the injector has stood at `taken` tasks.
+    stuck: Stopwatch,
+    taken: Cell<usize>,
+}
+
 pub(crate) struct Worker {
-    pool: Arc<Pool>,
-    deque: Deque,
+    pub(super) pool: Arc<Pool>,
+    pub(super) deque: Deque,
     forks: Ownership,
-    lane: Arc<Lane>,
-    role: Role,
+    pub(super) lane: Arc<Lane>,
+    pub(super) role: Role,
     victims: RefCell<Vec<Victim>>,
     rng: Cell<Rng>,
     last_oldest: Cell<Option<Instant>>,
+    outside: OutsideWork,
 }
 
 impl Worker {
@@ -74,6 +82,7 @@ impl Worker {
             role,
             victims: RefCell::default(),
             last_oldest: Cell::new(None),
+            outside: OutsideWork::default(),
         }
     }
 
@@ -83,14 +92,6 @@ impl Worker {
 
     pub(crate) fn pool(&self) -> &Arc<Pool> {
         &self.pool
-    }
-
-    pub(super) fn role(&self) -> Role {
-        self.role
-    }
-
-    pub(super) fn enter<R>(&self, stack_floor: usize, f: impl FnOnce() -> R) -> R {
-        context::enter(self.pool.id, self, Some(self), stack_floor, f)
     }
 
     #[inline(always)]
@@ -105,27 +106,6 @@ impl Worker {
         self.forks.forker()
     }
 
-    /// Wakes a thread, if one is wanted, for a fork that this thread's worker has just offered.
-    #[cold]
-    #[inline(never)]
-    pub(crate) fn announce_fork() {
-        context::with_worker(context::worker_device(), |worker| {
-            if let Some(worker) = worker.filter(|worker| worker.pool.hint.wants_work()) {
-                worker.pool.wake_one();
-            }
-        });
-    }
-
-    /// Discards the newest queued tasks for as long as they are spent.
-    pub(crate) fn drop_spent_tasks(&self) {
-        while let Some(task) = self.deque.pop() {
-            if !task.is_spent() {
-                return self.deque.push(task);
-            }
-            context::run(task);
-        }
-    }
-
     /// Moves the queued tasks to the injector, before leaving. The caller then settles the pool.
     pub(super) fn hand_over_tasks(&self) {
         while let Some(task) = self.deque.pop_oldest() {
@@ -134,98 +114,56 @@ impl Worker {
         self.deque.shrink();
     }
 
-    /// The whole life of a worker or a spare thread.
-    pub(super) fn run_thread(self, stack_floor: usize) {
-        let pool = self.pool.clone();
-        let index = self.worker_index();
-        // The pool sets this signal when it has finished.
-        let life = Wait::new(pool.id, Signal::new(1), Mode::Patient);
-        self.enter(stack_floor, || {
-            pool.threads.started(index, &*pool);
-            if self.role == Role::Worker {
-                // Sleeping first means that no task starts without its jobserver token.
-                pool.hint.start_search();
-                pool.sleep(&self.lane, &life, Stay::Resident, &mut { FIRST_WATCH });
-                self.end_search();
-                return self.work(&life, Stay::Resident, || life.signal.is_over());
-            }
-            loop {
-                // ORDERING: Relaxed, as `stand_down` checks again under the lock.
-                let stop = || pool.surplus.load(Relaxed) > 0 || life.signal.is_over();
-                self.work(&life, Stay::Resident, stop);
-                self.hand_over_tasks();
-                if life.signal.is_over() || !pool.stand_down() {
-                    return;
-                }
-            }
-        });
-        let mut state = pool.state.lock();
-        if self.role == Role::Spare {
-            state.return_lane(self);
-        }
-        // A spare that retires left the count when it stood down.
-        if life.signal.is_over() {
-            state.sleepers.awake -= 1;
-            pool.settle(&mut state);
-        }
-        drop(state);
-        pool.threads.stopping(index, &*pool);
+    /// For a thread that is busy inside a task, with a scope, a loop or tasks that `wait` runs. If
+    /// outside work has waited too long, finds another thread for it. Nothing runs on this stack.
+    /// Returns whether any outside work is queued.
+    #[inline]
+    pub(crate) fn let_outside_work_start(&self) -> bool {
+        self.pool.attention.is_raised() && self.check_injector()
     }
 
-    /// Runs any of the pool's tasks until `wait` is over.
-    pub(super) fn work_until(&self, wait: &Wait, in_task: bool) {
-        let stay = if in_task {
-            Stay::InTask
-        } else {
-            Stay::Outsider
-        };
-        self.work(wait, stay, || wait.is_over());
+    #[cold]
+    fn check_injector(&self) -> bool {
+        let (pool, outside) = (&*self.pool, &self.outside);
+        if !pool.injector.has_work() {
+            self.lower_attention();
+            return false;
+        }
+        let taken = pool.injector.taken();
+        if outside.taken.replace(taken) != taken {
+            outside.stuck.reset();
+        }
+        if pool.has_workers() && outside.stuck.has_run_out() {
+            pool.call_extra_spare(taken);
+        }
+        true
     }
 
-    /// Runs tasks until it finds none at once.
-    pub(super) fn work_until_empty(&self) {
-        while let Some(task) = self.deque.pop().or_else(|| self.pool.injector.pop()) {
-            self.lane.counters.tasks.bump();
-            context::run(task);
+    fn lower_attention(&self) {
+        let pool = &*self.pool;
+        if !pool.has_jobserver.load(Relaxed) {
+            pool.attention.lower_unless(|| pool.injector.has_work());
         }
     }
 
-    fn work(&self, wait: &Wait, stay: Stay, stop: impl Fn() -> bool) {
-        let mut successor = None;
-        while !stop() {
-            let task = match successor.take().or_else(|| self.deque.pop()) {
-                Some(task) => task,
-                None => match self.search(wait, stay, &stop) {
-                    Some(Work::Runnable(task)) => task,
-                    Some(Work::Fork(fork)) => {
-                        self.lane.counters.tasks.bump();
-                        fork.run();
-                        continue;
-                    }
-                    None => continue,
-                },
-            };
-            let count = self.lane.counters.tasks.bump();
-            successor = context::contain(|| task.run()).flatten();
-            if count.is_multiple_of(FAIRNESS_PERIOD) {
-                successor = self.be_fair(successor, count / FAIRNESS_PERIOD);
-            }
-        }
-        if let Some(task) = successor {
-            self.push(task, Urgency::Next);
-        }
+    /// Whether the worker must call `be_fair` after its `count`th task.
+    #[inline]
+    pub(super) fn needs_attention(&self, count: usize) -> bool {
+        count & self.pool.attention.mask() & self.lane.attention.mask() == 0
     }
 
-    /// Picks a task that could otherwise wait for ever behind work that keeps respawning.
-    #[inline(never)]
-    fn be_fair(&self, successor: Option<Runnable>, turn: usize) -> Option<Runnable> {
+    /// Picks the next task, from `successor` and those that could otherwise wait too long behind it.
+    pub(super) fn be_fair(&self, successor: Option<Runnable>, count: usize) -> Option<Runnable> {
         let sources: [&dyn Fn() -> Option<Runnable>; 3] = [
             &|| self.lane.mail.pop(),
             &|| self.pool.injector.pop(),
-            &|| self.take_overdue(),
+            &|| self.take_oldest(),
         ];
         // Each source comes first in its turn, so that none starves another.
-        let Some(task) = (0..3).find_map(|offset| sources[(turn + offset) % 3]()) else {
+        let by_count = || (0..3).find_map(|offset| sources[(count / PERIOD + offset) % 3]());
+        let by_time = || self.take_overdue(self.deque.len() + usize::from(successor.is_some()));
+        let task = count.is_multiple_of(PERIOD).then(by_count).flatten();
+        let Some(task) = task.or_else(|| HAS_CLOCK.then(by_time).flatten()) else {
             return successor;
         };
         if let Some(successor) = successor {
@@ -234,9 +172,53 @@ impl Worker {
         Some(task)
     }
 
-    fn take_overdue(&self) -> Option<Runnable> {
-        if self.deque.len() == 0 {
+    /// Once outside work has waited too long, gives all that is queued by then, one task a call. What
+    /// comes later waits again, so a future that keeps yielding cannot take the worker over.
+    fn take_overdue(&self, depth: usize) -> Option<Runnable> {
+        let (outside, mail, injector) = (&self.outside, &self.lane.mail, &*self.pool.injector);
+        let started_at = outside.started_at.take();
+        // A worker with no task of its own turns to outside work anyway.
+        if depth == 0 || !(mail.has_work() || injector.has_work()) {
+            if depth > 0 {
+                self.lower_attention();
+                self.lane.attention.lower_unless(|| mail.has_work());
+            }
+            outside.waited.reset();
+            outside.turn.set(None);
+            outside.unfinished.set((0, 0));
             return None;
+        }
+        let (unfinished, floor) = match (outside.unfinished.get(), started_at) {
+            ((0, _), Some(before)) if depth > before => (1, before),
+            ((count, floor), Some(before)) if depth > before => (count + 1, floor),
+            ((_, floor), _) if depth <= floor => (0, 0),
+            (unchanged, _) => unchanged,
+        };
+        outside.unfinished.set((unfinished, floor));
+        if unfinished >= MAX_UNFINISHED {
+            return None;
+        }
+        let new_turn = || {
+            outside
+                .waited
+                .has_run_out()
+                .then(|| (mail.mark(), injector.mark()))
+        };
+        let turn = outside.turn.take().or_else(new_turn)?;
+        let task = mail
+            .pop_up_to(turn.0)
+            .or_else(|| injector.pop_up_to(turn.1))?;
+        outside.turn.set(Some(turn));
+        outside.started_at.set(Some(depth));
+        Some(task)
+    }
+
+    fn take_oldest(&self) -> Option<Runnable> {
+        if self.deque.len() == 0 || self.pool.threads.config.newest_first {
+            return None;
+        }
+        if cfg!(target_family = "wasm") {
+            return self.deque.pop_oldest();
         }
         let now = Instant::now();
         let last = self.last_oldest.get().unwrap_or(now);
@@ -245,59 +227,19 @@ impl Worker {
         overdue.then(|| self.deque.pop_oldest())?
     }
 
-    /// Finds work, sleeping as needed. Returns nothing only when `stop` says so.
-    #[inline(never)]
-    fn search(&self, wait: &Wait, stay: Stay, stop: &dyn Fn() -> bool) -> Option<Work> {
-        if let Some(task) = self.take_submitted() {
-            return Some(Work::Runnable(task));
-        }
-        self.pool.hint.start_search();
-        let mut watch = FIRST_WATCH;
-        let mut rounds = SEARCH_ROUNDS;
-        let work = 'search: loop {
-            for round in 1..=rounds {
-                if stop() {
-                    break 'search None;
-                }
-                if let Some(work) = self
-                    .take_submitted()
-                    .map(Work::Runnable)
-                    .or_else(|| self.steal())
-                {
-                    break 'search Some(work);
-                }
-                if round.is_multiple_of(4) {
-                    sync::yield_now();
-                }
-                spin_for(SEARCH_PAUSE, || self.pool.injector.has_work() || stop());
-            }
-            self.deque.shrink();
-            slab::trim();
-            self.lane.counters.sleeps.bump();
-            // Two looks are enough to tell a task that is stuck from one that is passing through.
-            // We may be asleep inside a stolen fork, whose owner should then rest too.
-            self.lane.forks.set_blocked(stay == Stay::InTask);
-            let as_watcher = self.pool.sleep(&self.lane, wait, stay, &mut watch);
-            self.lane.forks.set_blocked(false);
-            rounds = if as_watcher { 2 } else { SEARCH_ROUNDS };
-        };
-        self.end_search();
-        work
-    }
-
-    fn end_search(&self) {
+    pub(super) fn end_search(&self) {
         self.pool.end_search(|| {
             self.pool.injector.has_work() || self.victims.borrow().iter().any(|v| v.lane.has_work())
         });
     }
 
-    fn take_submitted(&self) -> Option<Runnable> {
+    pub(super) fn take_submitted(&self) -> Option<Runnable> {
         self.lane.mail.pop().or_else(|| self.pool.injector.pop())
     }
 
     /// Looks at every lane once, from a random one on. That includes our own, whose forks are
     /// there for the taking when a task further down our stack is waiting.
-    fn steal(&self) -> Option<Work> {
+    pub(super) fn steal(&self) -> Option<Work> {
         let mut victims = self.victims.borrow_mut();
         // ORDERING: Relaxed. A lane that we miss now is found on a later round.
         if victims.len() != self.pool.lane_count.load(Relaxed) {
@@ -331,37 +273,5 @@ impl Worker {
         }
         victim.seen_tail = tail;
         None
-    }
-}
-
-impl Runner for Worker {
-    fn keep_panic(&self, panic: Diagnostic) {
-        self.pool.keep_panic(panic);
-    }
-
-    fn submit(&self, task: Runnable) {
-        // We may be aside, with no watcher on duty, so this takes the way with the handshake.
-        self.pool.submit(task);
-    }
-
-    fn step_aside(&self, wait: &Wait) -> Result<()> {
-        if self.pool.step_aside(self, wait)? {
-            self.lane.counters.spare_threads.bump();
-        }
-        self.lane.forks.set_blocked(true);
-        Ok(())
-    }
-
-    fn step_back(&self, wait: &Wait) {
-        self.lane.forks.set_blocked(false);
-        self.pool.step_back(self, wait);
-    }
-
-    fn worker_index(&self) -> Option<usize> {
-        match self.role {
-            Role::Worker => Some(self.lane.index),
-            Role::Guest if !self.pool.has_workers() => Some(0),
-            Role::Guest | Role::Spare => None,
-        }
     }
 }

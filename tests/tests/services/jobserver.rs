@@ -1,5 +1,5 @@
 use crate::{SOON, on_a_spare, spawn_on};
-use asyncrt::CpuDevice;
+use asyncrt::{AsyncValueRef, CpuDevice};
 use asyncrt_tests::{Counter, Gate, alone, eventually, in_task, watchdog};
 use jobserver::Client;
 use std::fs::{self, File};
@@ -7,8 +7,8 @@ use std::io::Write;
 use std::os::fd::IntoRawFd;
 use std::path::Path;
 use std::process::{self, Command};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::{env, io, thread};
 
 fn sharing(client: &Client, threads: usize) -> CpuDevice {
@@ -229,5 +229,121 @@ fn a_pool_that_went_idle_while_waiting_for_a_token_still_takes_work() {
             ran.wait_for(3);
             thread::sleep(SOON);
         }
+    });
+}
+
+/// Measures how many tasks are running at once.
+#[derive(Clone, Default)]
+struct Crowd(Arc<(AtomicUsize, AtomicUsize)>);
+
+impl Crowd {
+    fn work(&self) {
+        let (now, peak) = &*self.0;
+        peak.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);
+        thread::sleep(SOON);
+        now.fetch_sub(1, SeqCst);
+    }
+
+    fn peak(&self) -> usize {
+        self.0.1.load(SeqCst)
+    }
+}
+
+#[test]
+fn tasks_that_resume_together_keep_to_the_tokens() {
+    alone(|| {
+        let client = Client::new(1).unwrap();
+        let owner = sharing(&client, 4);
+        let (device, crowd, blocked) = (owner.handle(), Crowd::default(), Counter::new());
+        let (promise, value) = AsyncValueRef::promise(device);
+        let tasks = [(); 64].map(|()| {
+            let (value, crowd, blocked) = (value.clone(), crowd.clone(), blocked.clone());
+            device.spawn(move || {
+                blocked.bump();
+                device.wait(&value).unwrap();
+                crowd.work();
+            })
+        });
+        blocked.wait_for(64);
+        promise.emplace(());
+        device.wait(&tasks).unwrap();
+        assert!(crowd.peak() <= 2, "{}", crowd.peak());
+        owner.shutdown().unwrap();
+        assert_eq!(client.available().unwrap(), 1);
+    });
+}
+
+#[test]
+fn the_devices_of_a_process_share_one_implicit_token() {
+    alone(|| {
+        for tokens in [0, 2] {
+            let (client, crowd) = (Client::new(tokens).unwrap(), Crowd::default());
+            let devices = [(); 3].map(|()| sharing(&client, 4));
+            let start = |n: usize| {
+                let crowd = crowd.clone();
+                devices[n % 3].spawn(move || crowd.work())
+            };
+            devices[0]
+                .wait(&Vec::from_iter((0..90).map(start)))
+                .unwrap();
+            assert!(crowd.peak() <= tokens + 1, "{}", crowd.peak());
+        }
+    });
+}
+
+#[test]
+fn a_device_that_is_always_busy_hands_the_implicit_token_to_another() {
+    fn respawn(device: asyncrt::DeviceRef, crowd: Crowd, stop: Gate) {
+        crowd.work();
+        if !stop.is_open() {
+            device.add_local_task(move || respawn(device, crowd, stop));
+        }
+    }
+    alone(|| {
+        let (client, crowd, stop) = (Client::new(0).unwrap(), Crowd::default(), Gate::new());
+        let [busy, other] = [(); 2].map(|()| sharing(&client, 2));
+        respawn(*busy, crowd.clone(), stop.clone());
+        for crowd in vec![crowd.clone(); 5] {
+            in_task(&other, move || crowd.work());
+        }
+        stop.open();
+        assert_eq!(crowd.peak(), 1);
+    });
+}
+
+#[test]
+fn a_token_is_overdrawn_when_its_holder_needs_a_lock_of_a_resumed_task() {
+    alone(|| {
+        let owner = sharing(&Client::new(0).unwrap(), 1);
+        let (device, lock) = (owner.handle(), Arc::new(Mutex::new(0)));
+        let other = in_task(device, move || {
+            let mut guard = lock.lock().unwrap();
+            let (lock, (promise, started)) = (lock.clone(), AsyncValueRef::promise(device));
+            let other = device.spawn(move || {
+                promise.emplace(());
+                *lock.lock().unwrap()
+            });
+            device.wait(&started).unwrap();
+            *guard = 1;
+            other
+        });
+        assert_eq!(*device.wait(&other).unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_token_is_overdrawn_when_its_holder_blocks_unseen_on_another_device() {
+    alone(|| {
+        let client = Client::new(0).unwrap();
+        let [first, second] = [(); 2].map(|()| sharing(&client, 2));
+        let (second, ran) = (second.handle(), Counter::new());
+        let ran = in_task(&first, move || {
+            for ran in vec![ran.clone(); 100] {
+                second.add_task(move || _ = ran.bump());
+            }
+            ran.wait_for(100);
+            ran.get()
+        });
+        assert_eq!(ran, 100);
     });
 }

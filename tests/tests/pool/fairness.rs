@@ -1,0 +1,150 @@
+//! Outside work starts after a bounded time. The tests count the slow tasks that go before it, which
+//! a busy machine can only make fewer.
+
+use asyncrt::{AsyncValueRef, DeviceRef};
+use asyncrt_tests::{Counter, Gate, Log, in_task, pool, watchdog};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::thread;
+use std::time::Duration;
+
+const SLOW: Duration = Duration::from_millis(5);
+/// As many slow tasks as fit in 20 ms, and two more.
+const BOUND: usize = 6;
+
+/// Slow tasks, which turn quick once the test has seen enough.
+#[derive(Clone, Default)]
+struct Load {
+    started: Counter,
+    stop: Gate,
+}
+
+impl Load {
+    fn tasks(&self) -> impl Iterator<Item = impl FnOnce() + Send + use<>> + use<> {
+        vec![self.clone(); 2000].into_iter().map(|load| {
+            move || {
+                load.started.bump();
+                if !load.stop.is_open() {
+                    thread::sleep(SLOW);
+                }
+            }
+        })
+    }
+
+    /// Submits 20 tasks, and returns how many slow ones started after that and before the last.
+    fn delay_of_backlog(&self, submit: impl Fn(Box<dyn FnOnce() + Send>)) -> usize {
+        self.started.wait_for(3);
+        let seen = Log::new();
+        for (seen, started) in vec![(seen.clone(), self.started.clone()); 20] {
+            submit(Box::new(move || seen.push(started.get())));
+        }
+        let before = self.started.get();
+        let last = seen.wait_for(20).into_iter().max().unwrap();
+        self.stop.open();
+        last.saturating_sub(before)
+    }
+}
+
+fn fan_out(device: DeviceRef) -> Load {
+    let load = Load::default();
+    let tasks = load.tasks();
+    device.add_task(move || tasks.for_each(|task| device.add_task(task)));
+    load
+}
+
+#[test]
+fn a_whole_backlog_of_outside_tasks_overtakes_a_fan_out() {
+    watchdog(|| {
+        let device = pool(1);
+        let delay = fan_out(*device).delay_of_backlog(|task| device.add_task(task));
+        assert!(delay <= BOUND, "{delay}");
+    });
+}
+
+#[test]
+fn a_worker_s_mail_overtakes_a_fan_out() {
+    watchdog(|| {
+        let device = pool(1);
+        let delay = fan_out(*device).delay_of_backlog(|task| device.add_task_on(0, task));
+        assert!(delay <= BOUND, "{delay}");
+    });
+}
+
+#[test]
+fn the_waiters_of_a_fired_timer_overtake_a_fan_out() {
+    watchdog(|| {
+        let device = pool(1);
+        let delay = fan_out(*device).delay_of_backlog(|task| {
+            let timer = device.timer(Duration::from_micros(100)).value();
+            timer.clone().and_then_sync(|_| task());
+            device.wait(&timer).unwrap();
+        });
+        assert!(delay <= BOUND, "{delay}");
+    });
+}
+
+#[test]
+fn outside_tasks_start_while_a_wait_runs_a_fan_out_in_place() {
+    watchdog(|| {
+        let (owner, load) = (pool(1), Load::default());
+        let (device, tasks) = (owner.handle(), load.tasks());
+        device.add_task(move || {
+            let children: Vec<_> = tasks.map(|task| device.spawn(task)).collect();
+            device.wait(&children).unwrap();
+        });
+        // They need another thread, and the system decides how soon that runs.
+        let delay = load.delay_of_backlog(|task| device.add_task(task));
+        assert!(delay <= 50 * BOUND, "{delay}");
+        owner.shutdown().unwrap();
+    });
+}
+
+#[test]
+fn an_outside_task_that_keeps_coming_back_leaves_the_worker_time_for_its_own() {
+    watchdog(|| {
+        let (device, load) = (pool(1), Load::default());
+        let (handle, tasks, polls) = (device.handle(), load.tasks(), Counter::new());
+        let (started, counted) = (load.started.clone(), polls.clone());
+        let yielding = in_task(handle, move || {
+            tasks.for_each(|task| handle.add_task(task));
+            handle.spawn_future(std::future::poll_fn(move |context| {
+                if started.get() >= 10 {
+                    return std::task::Poll::Ready(Ok(()));
+                }
+                counted.bump();
+                context.waker().wake_by_ref();
+                std::task::Poll::Pending
+            }))
+        });
+        device.wait(&yielding).unwrap();
+        load.stop.open();
+        assert!(polls.get() <= 20, "{}", polls.get());
+    });
+}
+
+#[test]
+fn a_long_backlog_is_not_run_breadth_first() {
+    watchdog(|| {
+        let owner = pool(1);
+        let (device, go) = (owner.handle(), Gate::new());
+        let (open, peak) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
+        let gate = go.clone();
+        device.add_task(move || gate.wait());
+        let request = |_| {
+            let (open, peak) = (open.clone(), peak.clone());
+            let (promise, done) = AsyncValueRef::promise(device);
+            device.add_task(move || {
+                peak.fetch_max(open.fetch_add(1, SeqCst), SeqCst);
+                device.add_local_task(move || {
+                    device.add_local_task(move || promise.emplace(open.fetch_sub(1, SeqCst)));
+                });
+            });
+            done
+        };
+        device.add_task(move || (0..4).for_each(|_| device.add_task(|| thread::sleep(SLOW))));
+        let requests: Vec<_> = (0..5000).map(request).collect();
+        go.open();
+        device.wait(&requests).unwrap();
+        assert!(peak.load(SeqCst) <= 600, "{peak:?}");
+    });
+}

@@ -21,7 +21,6 @@ impl Drop for AmbientGuard {
 
 impl DeviceRef {
     /// Makes this the device that [`enclosing`](Self::enclosing) gives outside any task.
-    #[allow(dead_code)]
     pub(crate) fn make_ambient(self) -> AmbientGuard {
         AmbientGuard(BLOCKED_ON.with(|device| device.replace(Some(self))))
     }
@@ -29,8 +28,7 @@ impl DeviceRef {
     /// [`current`](Self::current), or else the device of the innermost
     /// [`block_on`](Self::block_on) that this thread is in.
     #[inline]
-    #[must_use]
-    pub fn enclosing() -> Option<Self> {
+    pub(crate) fn enclosing() -> Option<Self> {
         Self::current().or_else(|| BLOCKED_ON.with(Cell::get))
     }
 }

@@ -4,20 +4,17 @@ use std::alloc::GlobalAlloc;
 use std::fmt;
 
 use super::buffer::Heap;
-use super::placement::{Placement, Request, unconfine};
-use super::table::{self, Core};
+use super::placement::Request;
 use super::{CpuDevice, DeviceError};
-use crate::diagnostic::Contained;
-use crate::pool::{
-    Hook, Host, Offload, Pool, Scheduler, Seeded, Signal, ThreadConfig, Timers, WorkQueue,
-};
-use crate::probe::probe;
-use crate::sync::{Arc, available_cpus};
+use crate::diagnostic::{Contained, Diagnostic};
+use crate::pool::{Hook, ThreadConfig, WorkQueue};
+use crate::sync::Arc;
+use crate::task::catch;
 
-const MAX_THREADS: usize = 1 << 15;
+pub(super) const MAX_THREADS: usize = 1 << 15;
 const MIN_STACK_SIZE: usize = 64 << 10;
 
-enum Kind {
+pub(crate) enum Kind {
     /// With this many workers, or one per CPU.
     Pool(Option<usize>),
     SingleThreaded,
@@ -38,15 +35,16 @@ enum Kind {
 /// ```
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct DeviceBuilder {
-    kind: Kind,
-    threads: ThreadConfig,
-    max_blocking: usize,
-    placement: Request,
-    heap: Option<Arc<Heap>>,
+    pub(crate) kind: Kind,
+    pub(crate) threads: ThreadConfig,
+    pub(super) handles_panics: bool,
+    pub(super) max_blocking: usize,
+    pub(super) placement: Request,
+    pub(super) heap: Option<Arc<Heap>>,
     #[cfg(any(feature = "profile", feature = "tracing"))]
     pub(crate) probes: crate::probe::Options,
     #[cfg(feature = "jobserver")]
-    jobserver: Option<jobserver::Client>,
+    pub(crate) jobserver: Option<jobserver::Client>,
 }
 
 impl Default for DeviceBuilder {
@@ -54,6 +52,7 @@ impl Default for DeviceBuilder {
         Self {
             kind: Kind::Pool(None),
             threads: ThreadConfig::default(),
+            handles_panics: false,
             max_blocking: 512,
             placement: Request::default(),
             heap: None,
@@ -76,8 +75,13 @@ impl DeviceBuilder {
         self
     }
 
-    /// Sets each thread's stack size. The default is 8 MiB, as a main thread usually has, and less
-    /// than 64 KiB counts as 64 KiB.
+    /// Sets the stack that every task starts with, wherever it runs: on a worker, inside a `wait`, on
+    /// a caller's or a host's thread, or on a closed device. It gets at least 31/32 of it. The default
+    /// is 8 MiB, as a main thread usually has, and less than 64 KiB counts as 64 KiB.
+    ///
+    /// The device's threads reserve twice as much address space (at most 64 MiB more), so that tasks
+    /// can nest. Where too little is left, the task runs on a new segment, which takes some
+    /// microseconds to map.
     pub fn stack_size(mut self, bytes: usize) -> Self {
         self.threads.stack_size = bytes.clamp(MIN_STACK_SIZE, isize::MAX as usize);
         self
@@ -95,7 +99,8 @@ impl DeviceBuilder {
     ///
     /// So a `wait` here has to run unrelated tasks on its own stack: do not wait while holding a
     /// lock that another task takes. If several threads block on the device at once, each runs
-    /// tasks.
+    /// tasks. A task that waits for one beneath it gets a [`Limit`](crate::ErrorKind::Limit) error once
+    /// the device has made no progress for 1.5 seconds.
     pub fn single_threaded(mut self) -> Self {
         self.kind = Kind::SingleThreaded;
         self
@@ -122,8 +127,10 @@ impl DeviceBuilder {
         self
     }
 
-    /// Limits the threads that stand in for blocked workers. Past it, a `wait` that would block a
-    /// worker returns a [`Limit`](crate::ErrorKind::Limit) error. The default is 512.
+    /// Limits the threads that stand in for blocked workers. The default is 512.
+    ///
+    /// Past it, a `wait` blocks without a spare. If that leaves no thread and the device makes no
+    /// progress for 1.5 seconds, waits fail with [`Limit`](crate::ErrorKind::Limit) until it can go on.
     pub fn max_spare_threads(mut self, n: usize) -> Self {
         self.threads.max_spares = n;
         self
@@ -150,6 +157,45 @@ impl DeviceBuilder {
     /// no worker index by then. The device's drop waits for it, and keeps a panic.
     pub fn on_thread_stop(mut self, f: impl Fn() + Send + Sync + 'static) -> Self {
         self.threads.on_stop = Some(hook(f));
+        self
+    }
+
+    /// Gives `handler` the panics that have no value to go to: those of bare tasks, waiters and
+    /// hooks. The device then keeps none, so no `wait` or [`shutdown`](CpuDevice::shutdown) fails with
+    /// one.
+    ///
+    /// It runs on the thread that panicked. A panic of its own goes no further than the panic hook.
+    ///
+    /// ```
+    /// let (report, reports) = std::sync::mpsc::channel();
+    /// let device = asyncrt::CpuDevice::builder().on_panic(move |panic| _ = report.send(panic)).build()?;
+    /// device.add_task(|| panic!("out of registers"));
+    /// assert!(reports.recv().unwrap().message().contains("out of registers"));
+    /// device.shutdown()?;
+    /// # Ok::<(), asyncrt::Diagnostic>(())
+    /// ```
+    pub fn on_panic(mut self, handler: impl Fn(Diagnostic) + Send + Sync + 'static) -> Self {
+        let handler = Contained::new(handler);
+        self.threads.on_panic = Some(Arc::new(move |panic| _ = catch(|| (*handler)(panic))));
+        self.handles_panics = true;
+        self
+    }
+
+    /// Starts no spare thread for a worker that waits in a `join`, a scope, a loop or
+    /// [`install`](crate::DeviceRef::install). It is off by default, and on for the global device.
+    ///
+    /// Then, in a program that enters by `install` and never waits for a value, every task sees a
+    /// [`worker_index`](crate::DeviceRef::worker_index). The price is that other work waits while
+    /// every worker does.
+    pub fn workers_only(mut self, yes: bool) -> Self {
+        self.threads.workers_only = yes;
+        self
+    }
+
+    /// Has each worker run the tasks that it queued strictly newest first. It is off by default: a
+    /// worker then takes its oldest now and again, so that a task which keeps respawning starves none.
+    pub fn strict_lifo(mut self, yes: bool) -> Self {
+        self.threads.newest_first = yes;
         self
     }
 
@@ -184,12 +230,14 @@ impl DeviceBuilder {
         self
     }
 
-    /// Shares the machine with the other jobs of a `make` or Cargo build. One worker runs on the
-    /// token that every job starts with. Each further one runs only while it holds a token of
+    /// Shares the machine with the other jobs of a `make` or Cargo build. The devices of a process
+    /// share the one token that every job starts with. Each further worker runs only while it holds a token of
     /// `client`, and gives it back when it finds no work.
     ///
     /// So tasks must not count on running side by side, except through `wait`: a blocked worker's
-    /// token goes to its spare thread. When the worker resumes, both run until one finishes its task.
+    /// token goes to its spare thread. A task that resumes waits for a token, ahead of new tasks.
+    /// After 1.5 seconds without one it runs anyway, since the holder may be blocked on it; so does a
+    /// device that has none at all.
     /// Blocking threads and callers from outside the pool take no token, and a device that is not a
     /// pool ignores `client`.
     ///
@@ -217,120 +265,8 @@ impl DeviceBuilder {
     /// # Errors
     /// If the options are invalid, 255 devices are open, or a thread cannot start or be placed.
     pub fn build(self) -> Result<CpuDevice, DeviceError> {
-        let placement = self.placement.resolve()?;
-        self.open(placement)
+        self.open(None)
     }
-
-    fn parallelism(&self, placement: Option<&Placement>) -> Result<usize, DeviceError> {
-        match &self.kind {
-            Kind::Pool(Some(0)) => Err(DeviceError::ZeroThreads),
-            &Kind::Pool(Some(requested)) => match thread_limit(requested) {
-                limit if requested > limit => Err(DeviceError::TooManyThreads { requested, limit }),
-                _ => Ok(requested),
-            },
-            Kind::Pool(None) => {
-                let quota = available_cpus().unwrap_or(1);
-                Ok(placement.map_or(quota, |placement| placement.workers(quota)))
-            }
-            Kind::SingleThreaded | Kind::Seeded(_) => Ok(1),
-            Kind::Host(queue) => Ok(queue.parallelism().clamp(1, MAX_THREADS)),
-        }
-    }
-
-    pub(super) fn open(self, placement: Option<Placement>) -> Result<CpuDevice, DeviceError> {
-        if self.threads.name.contains('\0') {
-            return Err(DeviceError::InvalidThreadName);
-        }
-        let parallelism = self.parallelism(placement.as_ref())?;
-        let (runs_unattended, workers, started) = match self.kind {
-            Kind::Pool(_) => (true, parallelism, parallelism),
-            Kind::SingleThreaded => (false, 1, 0),
-            Kind::Seeded(_) => (false, 1, 1),
-            Kind::Host(_) => (true, 0, 0),
-        };
-
-        let mut threads = self.threads;
-        // The timer thread runs no tasks, so it has no use for the user's hooks.
-        let mut timer_thread = ThreadConfig {
-            on_start: None,
-            on_stop: None,
-            ..threads.clone()
-        };
-        if placement.is_none() {
-            unconfine(&mut timer_thread);
-            unconfine(&mut threads);
-        }
-        let reports = placement.as_ref().map(|placement| {
-            placement.install(&mut timer_thread);
-            placement.install(&mut threads)
-        });
-
-        let finished = Signal::new(1);
-        let id = table::reserve(&finished)?;
-        let blocking_threads = threads.clone();
-        // The device is open before its threads start, as their hooks may use it. If one fails to
-        // start, dropping the device stops the others.
-        let open = |scheduler: Arc<dyn Scheduler>| {
-            let core = Core {
-                timers: Timers::new(id, scheduler.clone(), timer_thread),
-                offload: Offload::new(id, scheduler.clone(), blocking_threads, self.max_blocking),
-                heap: self.heap.unwrap_or_else(Heap::system),
-                #[cfg(feature = "jobserver")]
-                tokens: Arc::default(),
-                finished: finished.clone(),
-                scheduler,
-                parallelism,
-                runs_unattended,
-                workers,
-                placement,
-            };
-            CpuDevice::open(id, core)
-        };
-        let refused = |(worker, source)| DeviceError::ThreadStart { worker, source };
-        let device = match self.kind {
-            Kind::Pool(_) => {
-                let pool = Pool::new(id, parallelism, threads, finished.clone());
-                let device = open(pool.clone());
-                #[cfg(feature = "jobserver")]
-                if let Some(client) = self.jobserver {
-                    let served = device.core.tokens.serve(&pool, client);
-                    served.map_err(|source| DeviceError::Jobserver { source })?;
-                }
-                pool.start().map_err(refused)?;
-                device
-            }
-            Kind::SingleThreaded => open(Pool::new(id, 0, threads, finished.clone())),
-            Kind::Seeded(seed) => {
-                let seeded = Seeded::new(id, seed, threads, finished.clone());
-                let device = open(seeded.clone());
-                seeded.start().map_err(|source| refused((0, source)))?;
-                device
-            }
-            Kind::Host(queue) => open(Host::new(id, queue, finished.clone(), table::close)),
-        };
-        reports.map_or(Ok(()), |reports| reports.check(started))?;
-        probe!(let device = device.observed(self.probes)?);
-        Ok(device)
-    }
-}
-
-/// The most workers that a device can have, as far as it matters for `requested`.
-///
-/// Each thread takes four memory mappings, and the standard library aborts the process if a thread
-/// that has started cannot make its last two.
-fn thread_limit(requested: usize) -> usize {
-    const OTHER_MAPPINGS: usize = 4096;
-    let mappings = || {
-        let text = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok()?;
-        text.trim().parse::<usize>().ok()
-    };
-    let limit = (1024..=MAX_THREADS)
-        .contains(&requested)
-        .then(mappings)
-        .flatten();
-    limit.map_or(MAX_THREADS, |limit| {
-        MAX_THREADS.min(limit.saturating_sub(OTHER_MAPPINGS) / 4)
-    })
 }
 
 fn hook(f: impl Fn() + Send + Sync + 'static) -> Hook {

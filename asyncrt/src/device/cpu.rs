@@ -23,8 +23,8 @@ fn after_close(device: DeviceRef) {
 
 /// A work-stealing thread pool. It derefs to [`DeviceRef`], which has the methods that give it work.
 ///
-/// There is no global pool: a program opens a device and passes `DeviceRef`s around. Up to 255
-/// devices can be open at once, and their values mix freely.
+/// A program opens a device and passes `DeviceRef`s around, or uses the
+/// [global](DeviceRef::global) one. Up to 255 devices can be open at once, and their values mix freely.
 ///
 /// ```
 /// let device = asyncrt::CpuDevice::new()?;
@@ -55,6 +55,8 @@ fn after_close(device: DeviceRef) {
 pub struct CpuDevice {
     handle: DeviceRef,
     pub(super) core: Arc<Core>,
+    /// Whether the drop waits for the shutdown to finish.
+    waits: bool,
     #[cfg(any(feature = "profile", feature = "tracing"))]
     pub(super) probes: Option<crate::probe::Installed>,
 }
@@ -83,6 +85,7 @@ impl CpuDevice {
         Self {
             handle: DeviceRef::from_id(id),
             core,
+            waits: true,
             #[cfg(any(feature = "profile", feature = "tracing"))]
             probes: None,
         }
@@ -122,13 +125,39 @@ impl CpuDevice {
         let failure = failure.or_else(|| core.tokens.take_failure());
         failure.map_or(Ok(()), Err)
     }
+
+    /// Closes the device without waiting for it. Its threads finish the work that is left, and then
+    /// end by themselves. A single-threaded device has none, and runs that work here.
+    ///
+    /// ```
+    /// let device = asyncrt::CpuDevice::new()?;
+    /// let (send, receive) = std::sync::mpsc::channel();
+    /// device.add_task(move || assert_eq!(receive.recv(), Ok("after the close")));
+    /// device.shutdown_in_background();
+    /// send.send("after the close").unwrap();
+    /// # Ok::<(), asyncrt::DeviceError>(())
+    /// ```
+    pub fn shutdown_in_background(mut self) {
+        self.waits = false;
+    }
+}
+
+impl DeviceRef {
+    /// Whether the device was built with [`on_panic`](DeviceBuilder::on_panic), and has not shut down.
+    #[must_use]
+    pub fn has_panic_handler(self) -> bool {
+        self.core().is_some_and(|core| core.handles_panics)
+    }
 }
 
 impl Drop for CpuDevice {
     fn drop(&mut self) {
         let id = self.handle.id();
         table::close(id);
-        if context::running() == Some(id) || context::with_frame_of(id, |frame| frame.is_some()) {
+        if !self.waits
+            || context::running() == Some(id)
+            || context::with_frame_of(id, |frame| frame.is_some())
+        {
             return after_close(self.handle);
         }
         let Core {

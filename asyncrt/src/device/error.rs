@@ -23,6 +23,9 @@ pub enum DeviceError {
     /// Every device index is in use.
     #[error("255 devices are open already; drop one, or share a device through its `DeviceRef`")]
     TooManyDevices,
+    /// The global device has been opened already, by `build_global` or by its first use.
+    #[error("the global device exists already; call `build_global` once, before anything uses it")]
+    GlobalExists,
     /// The thread name has a NUL character, which no operating system accepts.
     #[error("a thread name cannot contain a NUL character")]
     InvalidThreadName,

@@ -8,15 +8,18 @@ mod builder;
 mod callbacks;
 mod cpu;
 mod error;
+mod fifo;
 #[allow(unsafe_code)]
 pub(crate) mod gate;
 mod handle;
 #[cfg(feature = "jobserver")]
 mod jobserver;
+mod open;
 #[cfg_attr(not(feature = "placement"), allow(dead_code, unused_imports))]
 mod placement;
 #[cfg(any(feature = "profile", feature = "tracing"))]
 mod probes;
+mod spawner;
 mod stats;
 mod table;
 mod workers;
@@ -30,4 +33,10 @@ pub use error::DeviceError;
 pub use handle::DeviceRef;
 #[cfg(feature = "placement")]
 pub use placement::{NumaNode, numa_nodes};
+pub use spawner::WorkerThread;
 pub use stats::DeviceStats;
+#[allow(unused_imports)]
+pub(crate) use {
+    builder::Kind,
+    open::{Spawn, thread_limit},
+};

@@ -27,6 +27,8 @@ pub(crate) struct Core {
     pub(super) finished: Arc<Signal>,
     /// How many indices `add_task_on` takes.
     pub(crate) workers: usize,
+    /// Whether the builder was given `on_panic`.
+    pub(super) handles_panics: bool,
     pub(super) timers: Arc<Timers>,
     pub(super) offload: Arc<Offload>,
     pub(super) heap: Arc<Heap>,

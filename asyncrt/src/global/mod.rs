@@ -1,1 +1,172 @@
 //! The global device, and the device that a library should use.
+
+mod environment;
+#[cfg(feature = "profile")]
+#[allow(unsafe_code)]
+mod exit_trace;
+mod replay;
+
+use std::cell::Cell;
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::ReentrantMutex;
+
+use crate::device::{CpuDevice, DeviceBuilder, DeviceError, DeviceRef, Kind, Spawn, WorkerThread};
+
+static GLOBAL: OnceLock<CpuDevice> = OnceLock::new();
+/// Held to open the device. The flag tells that thread when a callback of the user's leads it back
+/// here.
+static OPENING: ReentrantMutex<Cell<bool>> = ReentrantMutex::new(Cell::new(false));
+
+impl DeviceRef {
+    /// The device that the whole process shares. It is opened on first use, and never closed.
+    ///
+    /// Strangers share it, so it keeps no panics: a bare task's panic is printed by the panic hook, and
+    /// fails nobody's `wait`. [`build_global`](DeviceBuilder::build_global) sets its options, and so
+    /// does the environment:
+    ///
+    /// | Variable | Effect |
+    /// |---|---|
+    /// | `ASYNCRT_THREADS`, or else `RAYON_NUM_THREADS` | The number of workers, unless the program gave one. |
+    /// | `ASYNCRT_SEED` | Makes it a [seeded](DeviceBuilder::seeded) device, whatever the program asked for. |
+    /// | `ASYNCRT_TRACE` | With the `profile` feature: the file to which its trace is written at exit. |
+    /// | `MAKEFLAGS`, `CARGO_MAKEFLAGS` | With the `jobserver` feature: the jobserver to join. The program must not have closed the descriptors that they name. |
+    ///
+    /// A value that makes no sense is reported once on stderr, and ignored.
+    ///
+    /// ```
+    /// let device = asyncrt::DeviceRef::global();
+    /// assert_eq!(device.wait_owned(device.spawn(|| 6 * 7))?, 42);
+    /// # Ok::<(), asyncrt::Diagnostic>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If the device has to be opened and cannot be.
+    #[inline]
+    #[must_use]
+    #[track_caller]
+    pub fn global() -> Self {
+        match GLOBAL.get() {
+            Some(device) => device.handle(),
+            None => open_by_default(),
+        }
+    }
+
+    /// The device that a library should give its work to: the [`current`](Self::current) one, or else
+    /// that of the [`block_on`](Self::block_on) that the thread is in, or else the
+    /// [`global`](Self::global) one. Its caller chooses with [`install`](Self::install).
+    ///
+    /// ```
+    /// use asyncrt::{CpuDevice, DeviceRef};
+    ///
+    /// fn lengths(words: &[&str]) -> Vec<usize> {
+    ///     DeviceRef::ambient().parallel_map(words, |word| word.len())
+    /// }
+    ///
+    /// assert_eq!(lengths(&["on", "the", "global", "device"]), [2, 3, 6, 6]);
+    /// let device = CpuDevice::builder().threads(2).build()?;
+    /// assert_eq!(device.block_on(async { lengths(&["on", "ours"]) }), [2, 4]);
+    /// # Ok::<(), asyncrt::DeviceError>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If the global device has to be opened and cannot be.
+    #[inline]
+    #[must_use]
+    #[track_caller]
+    pub fn ambient() -> Self {
+        match Self::enclosing() {
+            Some(device) => device,
+            None => Self::global(),
+        }
+    }
+}
+
+#[cold]
+#[track_caller]
+fn open_by_default() -> DeviceRef {
+    match (CpuDevice::builder().open_global(None), GLOBAL.get()) {
+        (_, Some(device)) => device.handle(),
+        (Err(DeviceError::GlobalExists) | Ok(()), None) => {
+            panic!("the global device was used by a callback of the call that is opening it")
+        }
+        (Err(error), None) => panic!("the global device could not be opened: {error}"),
+    }
+}
+
+impl DeviceBuilder {
+    /// Opens the [global](DeviceRef::global) device with these options, and those of the environment.
+    /// It is always [`workers_only`](Self::workers_only).
+    ///
+    /// ```
+    /// use asyncrt::{CpuDevice, DeviceRef};
+    ///
+    /// CpuDevice::builder().thread_name("compile").build_global()?;
+    /// assert!(DeviceRef::global().is_open());
+    /// assert!(CpuDevice::builder().build_global().is_err());
+    /// # Ok::<(), asyncrt::DeviceError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`GlobalExists`](DeviceError::GlobalExists), or as for [`build`](Self::build). After another
+    /// error the call may be tried again.
+    pub fn build_global(self) -> Result<(), DeviceError> {
+        self.open_global(None)
+    }
+
+    /// As [`build_global`](Self::build_global), but `spawn` starts the workers, as it does for
+    /// [`build_with`](Self::build_with). `ASYNCRT_SEED` makes a device that does not call it.
+    ///
+    /// # Errors
+    /// As for those two.
+    pub fn build_global_with(
+        self,
+        mut spawn: impl FnMut(WorkerThread) -> io::Result<()>,
+    ) -> Result<(), DeviceError> {
+        self.open_global(Some(&mut spawn))
+    }
+
+    fn open_global(self, spawn: Spawn<'_>) -> Result<(), DeviceError> {
+        struct Opening<'a>(&'a Cell<bool>);
+        impl Drop for Opening<'_> {
+            fn drop(&mut self) {
+                self.0.set(false);
+            }
+        }
+        let opening = OPENING.lock();
+        if GLOBAL.get().is_some() || opening.replace(true) {
+            return Err(DeviceError::GlobalExists);
+        }
+        let _opening = Opening(&opening);
+
+        let mut builder = self.workers_only(true);
+        (builder.threads.on_panic).get_or_insert_with(|| Arc::new(drop));
+        let seed = environment::seed();
+        if let Some(seed) = seed {
+            builder = builder.seeded(seed);
+        } else if let Kind::Pool(threads @ None) = &mut builder.kind {
+            *threads = environment::threads();
+        }
+        #[cfg(feature = "jobserver")]
+        if builder.jobserver.is_none() {
+            builder.jobserver = environment::jobserver();
+        }
+        let device = builder.open(spawn)?;
+        if seed.is_some() {
+            replay::keep_moving(device.handle());
+        }
+        if let Some(path) = environment::trace_file() {
+            #[cfg(feature = "profile")]
+            exit_trace::start(device.handle(), path);
+            #[cfg(not(feature = "profile"))]
+            environment::complain(
+                environment::TRACE,
+                &path,
+                "asyncrt was built without `profile`",
+            );
+        }
+        GLOBAL.get_or_init(|| device);
+        Ok(())
+    }
+}

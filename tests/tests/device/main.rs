@@ -3,6 +3,7 @@
 
 mod error_chains;
 mod errors;
+mod own_threads;
 #[cfg(target_os = "linux")]
 mod resident;
 mod stale;

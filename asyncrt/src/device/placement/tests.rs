@@ -79,6 +79,6 @@ fn a_worker_that_cannot_be_pinned_fails_the_build() {
         },
         cpus: vec![8191],
     };
-    let error = CpuDevice::builder().threads(2).open(Some(gone));
+    let error = CpuDevice::builder().threads(2).open_at(Some(gone), None);
     assert!(matches!(error, Err(DeviceError::Affinity { cpus, .. }) if cpus == [8191]));
 }

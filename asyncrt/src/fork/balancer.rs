@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::time::Instant;
 
 use super::cutoff::Cutoff;
-use super::sweep::map_indices;
+use super::pace::Pace;
+use super::pieces;
 use crate::DeviceRef;
 use crate::probe::probe;
 
@@ -44,7 +45,7 @@ impl Balancer {
     #[must_use]
     pub fn new(device: impl Into<DeviceRef>) -> Self {
         let device = device.into();
-        let slices = device.parallelism().max(1) * SLICES_PER_PIECE;
+        let slices = device.lanes(usize::MAX) * SLICES_PER_PIECE;
         let starts = (0..slices)
             .map(|slice| slice as f64 / slices as f64)
             .collect();
@@ -66,20 +67,26 @@ impl Balancer {
                 return 0.0;
             }
             let began = Instant::now();
-            cutoff.run(indices, &body);
+            let mut pace = Pace::new(indices.len());
+            cutoff.run(indices, &mut pace, &body);
             began.elapsed().as_secs_f64()
         };
-        let seconds = map_indices(self.device, self.starts.len() / SLICES_PER_PIECE, |piece| {
-            std::array::from_fn::<_, SLICES_PER_PIECE, _>(|slice| {
-                time(piece * SLICES_PER_PIECE + slice)
-            })
-        });
+        let seconds = pieces::map(
+            self.device,
+            0..self.starts.len() / SLICES_PER_PIECE,
+            |piece| {
+                std::array::from_fn::<_, SLICES_PER_PIECE, _>(|slice| {
+                    time(piece * SLICES_PER_PIECE + slice)
+                })
+            },
+        );
         if let Some(starts) = equal_time_starts(&offsets, seconds.as_flattened()) {
             self.starts = starts;
         }
     }
 
-    /// The pieces into which the next run would cut `range`, one a worker. Some may be empty.
+    /// The pieces into which the next run would cut `range`, one a worker and at most 4,096. Some
+    /// may be empty.
     #[must_use]
     pub fn pieces(&self, range: Range<usize>) -> Vec<Range<usize>> {
         let offsets = self.offsets(range.len());

@@ -3,16 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// A piece looks up from its work this many times, if it has that many items.
-const BLOCKS_PER_PIECE: usize = 32;
-/// Long enough for a trivial body to be vectorised.
-const MAX_BLOCK: usize = 256;
-
-/// How many items a piece of `len` runs between looks at the [`Cutoff`].
-#[inline]
-pub(super) fn block_len(len: usize) -> usize {
-    (len / BLOCKS_PER_PIECE).clamp(1, MAX_BLOCK)
-}
+use super::pace::Pace;
 
 /// The lowest index that is no longer worth running. It is written only on failure, so it stays in
 /// every core's cache.
@@ -56,12 +47,17 @@ impl Cutoff {
 
     /// Runs `body` over `range` on this thread, and says whether it reached the end.
     #[inline]
-    pub(super) fn run(&self, mut range: Range<usize>, body: &impl Fn(usize)) -> bool {
-        let block = block_len(range.len());
+    pub(super) fn run(
+        &self,
+        mut range: Range<usize>,
+        pace: &mut Pace,
+        body: &impl Fn(usize),
+    ) -> bool {
         while !range.is_empty() && self.allows(range.start) {
-            let end = range.start + block.min(range.len());
+            let end = range.start + pace.batch(range.len());
             self.guard(|| (range.start..end).for_each(body));
             range.start = end;
+            pace.look_up();
         }
         range.is_empty()
     }

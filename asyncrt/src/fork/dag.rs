@@ -112,6 +112,7 @@ impl<R: Send + Sync, F: Fn(usize, Done<'_, R>) -> R + Sync> Run<R, F> {
                     ready.push(consumer);
                 }
             }
+            crate::pool::context::let_outside_work_start();
             next = ready.pop();
             self.launch(scope, ready);
         }

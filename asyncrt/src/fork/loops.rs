@@ -7,10 +7,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crossbeam_utils::CachePadded;
 
 use super::cutoff::Cutoff;
+use super::pace::Pace;
+use super::pieces;
 use super::splitter::Splitter;
-use super::sweep::{map_indices, sweep};
 use crate::DeviceRef;
 use crate::probe::probe;
+
+/// No loop is dealt out to more workers than this, whatever a host says that it has.
+const MOST_LANES: usize = 4096;
 
 /// How [`parallel_for_with`](DeviceRef::parallel_for_with) shares a range among workers.
 ///
@@ -53,8 +57,7 @@ impl DeviceRef {
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn parallel_for(self, range: Range<usize>, body: impl Fn(usize) + Sync) {
         probe!(let _call = crate::probe::enter_fork(self));
-        let start = range.start;
-        map_indices(self, range.len(), move |offset| body(start + offset));
+        pieces::map(self, range, body);
     }
 
     /// [`parallel_for`](Self::parallel_for) under a [`Schedule`] of your choice.
@@ -84,14 +87,14 @@ impl DeviceRef {
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
     #[cfg_attr(feature = "profile", track_caller)]
-    pub fn parallel_for_each_mut<T: Send>(
+    pub fn parallel_for_each_mut<'a, T: Send>(
         self,
-        items: &mut [T],
-        body: impl Fn(usize, &mut T) + Sync,
+        items: &'a mut [T],
+        body: impl Fn(usize, &'a mut T) + Sync,
     ) {
         probe!(let _call = crate::probe::enter_fork(self));
         let splitter = Splitter::adaptive(self, items.len());
-        let Ok(_) = sweep(
+        let Ok(_) = pieces::try_map(
             splitter,
             items,
             || (),
@@ -104,7 +107,7 @@ impl DeviceRef {
 
     /// How many workers `pieces` pieces can keep busy.
     pub(super) fn lanes(self, pieces: usize) -> usize {
-        self.parallelism().max(1).min(pieces)
+        self.parallelism().clamp(1, MOST_LANES).min(pieces)
     }
 
     fn for_static(self, range: Range<usize>, body: impl Fn(usize) + Sync) {
@@ -113,7 +116,11 @@ impl DeviceRef {
         // The first `len % lanes` pieces get one index more.
         let border = |lane: usize| range.start + lane * (len / lanes) + lane.min(len % lanes);
         self.parallel_for(0..lanes, |lane| {
-            cutoff.run(border(lane)..border(lane + 1), &body);
+            cutoff.run(
+                border(lane)..border(lane + 1),
+                &mut Pace::new(len / lanes),
+                &body,
+            );
         });
     }
 
@@ -128,7 +135,8 @@ impl DeviceRef {
             Some(start..start + grain.min(range.end - start))
         };
         self.parallel_for(0..self.lanes(takes), |_| {
-            while take().is_some_and(|indices| cutoff.run(indices, &body)) {}
+            let mut pace = Pace::up_to(grain.min(range.len() / 32));
+            while take().is_some_and(|indices| cutoff.run(indices, &mut pace, &body)) {}
         });
     }
 }

@@ -1,12 +1,6 @@
 //! Loops that give a result for each item.
 
-use std::cmp::Reverse;
-use std::convert::Infallible;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-use super::cutoff::Cutoff;
-use super::splitter::Splitter;
-use super::sweep::{map_indices, sweep};
+use super::by_cost;
 use crate::DeviceRef;
 use crate::probe::probe;
 
@@ -14,7 +8,8 @@ impl DeviceRef {
     /// Applies `f` to each item in parallel, and returns the results in the items' order.
     ///
     /// If `f` panics, the other pieces stop soon, the finished results are dropped, and the panic
-    /// resumes in the caller. The same goes for all the maps.
+    /// resumes in the caller. The same goes for all the maps, and in all a result may borrow its item.
+    /// For other combinations of their options, see [`parallel`](Self::parallel).
     ///
     /// ```
     /// let device = asyncrt::CpuDevice::new()?;
@@ -23,9 +18,12 @@ impl DeviceRef {
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
     #[cfg_attr(feature = "profile", track_caller)]
-    pub fn parallel_map<T: Sync, R: Send>(self, items: &[T], f: impl Fn(&T) -> R + Sync) -> Vec<R> {
-        probe!(let _call = crate::probe::enter_fork(self));
-        map_indices(self, items.len(), |index| f(&items[index]))
+    pub fn parallel_map<'a, T: Sync, R: Send>(
+        self,
+        items: &'a [T],
+        f: impl Fn(&'a T) -> R + Sync,
+    ) -> Vec<R> {
+        self.parallel(items).map(f)
     }
 
     /// [`parallel_map`](Self::parallel_map) for an `f` that can fail.
@@ -45,19 +43,12 @@ impl DeviceRef {
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
     #[cfg_attr(feature = "profile", track_caller)]
-    pub fn try_parallel_map<T: Sync, R: Send, E: Send>(
+    pub fn try_parallel_map<'a, T: Sync, R: Send, E: Send>(
         self,
-        items: &[T],
-        f: impl Fn(&T) -> Result<R, E> + Sync,
+        items: &'a [T],
+        f: impl Fn(&'a T) -> Result<R, E> + Sync,
     ) -> Result<Vec<R>, E> {
-        probe!(let _call = crate::probe::enter_fork(self));
-        let splitter = Splitter::adaptive(self, items.len());
-        sweep(
-            splitter,
-            &mut vec![(); items.len()],
-            || (),
-            |(), index, ()| f(&items[index]),
-        )
+        self.parallel(items).try_map(f)
     }
 
     /// [`try_parallel_map`](Self::try_parallel_map), moving each item into `f`. Items that are
@@ -72,15 +63,7 @@ impl DeviceRef {
         items: Vec<T>,
         f: impl Fn(T) -> Result<R, E> + Sync,
     ) -> Result<Vec<R>, E> {
-        probe!(let _call = crate::probe::enter_fork(self));
-        let mut items: Vec<Option<T>> = items.into_iter().map(Some).collect();
-        let splitter = Splitter::adaptive(self, items.len());
-        sweep(
-            splitter,
-            &mut items,
-            || (),
-            |(), _, item| f(item.take().expect("a sweep visits each item once")),
-        )
+        self.parallel(items).try_map(f)
     }
 
     /// [`parallel_map`](Self::parallel_map) with scratch state, such as an arena or a buffer.
@@ -102,18 +85,13 @@ impl DeviceRef {
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
     #[cfg_attr(feature = "profile", track_caller)]
-    pub fn parallel_map_init<T: Sync, S, R: Send>(
+    pub fn parallel_map_init<'a, T: Sync, S, R: Send>(
         self,
-        items: &[T],
+        items: &'a [T],
         init: impl Fn() -> S + Sync,
-        f: impl Fn(&mut S, &T) -> R + Sync,
+        f: impl Fn(&mut S, &'a T) -> R + Sync,
     ) -> Vec<R> {
-        probe!(let _call = crate::probe::enter_fork(self));
-        let splitter = Splitter::coarse(self, items.len());
-        let step =
-            |state: &mut S, index: usize, (): &mut ()| Ok::<R, Infallible>(f(state, &items[index]));
-        let Ok(results) = sweep(splitter, &mut vec![(); items.len()], init, step);
-        results
+        self.parallel(items).scratch(init).map(f)
     }
 
     /// [`try_parallel_map`](Self::try_parallel_map), starting the costliest items first so that
@@ -139,38 +117,19 @@ impl DeviceRef {
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
     #[cfg_attr(feature = "profile", track_caller)]
-    pub fn try_parallel_map_by_cost<T: Sync, R: Send, E: Send>(
+    pub fn try_parallel_map_by_cost<'a, T: Sync, R: Send, E: Send>(
         self,
-        items: &[T],
-        cost: impl Fn(&T) -> u64,
-        f: impl Fn(&T) -> Result<R, E> + Sync,
+        items: &'a [T],
+        cost: impl Fn(&'a T) -> u64,
+        f: impl Fn(&'a T) -> Result<R, E> + Sync,
     ) -> Result<Vec<R>, E> {
         probe!(let _call = crate::probe::enter_fork(self));
-        let mut order: Vec<_> = items
-            .iter()
-            .map(|item| Reverse(cost(item)))
-            .zip(0..items.len())
-            .collect();
-        order.sort_unstable();
-
-        let (next, cutoff) = (AtomicUsize::new(0), Cutoff::new());
-        let lanes = map_indices(self, self.lanes(items.len()), |_| {
-            let mut outcomes = Vec::new();
-            // ORDERING: Relaxed, since the counter only deals out distinct places in `order`.
-            while let Some(&(_, index)) = order.get(next.fetch_add(1, Relaxed)) {
-                if cutoff.allows(index) {
-                    let outcome = cutoff.guard(|| f(&items[index]));
-                    outcomes.push((index, outcome.inspect_err(|_| cutoff.fail_at(index))));
-                }
-            }
-            outcomes
-        });
-
-        // Only indices above an error are missing, and collecting stops at the first error.
-        let mut outcomes: Vec<_> = items.iter().map(|_| None).collect();
-        for (index, outcome) in lanes.into_iter().flatten() {
-            outcomes[index] = Some(outcome);
-        }
-        outcomes.into_iter().flatten().collect()
+        by_cost::try_map(
+            self,
+            items.iter().map(cost),
+            1,
+            || (),
+            |(), index| f(&items[index]),
+        )
     }
 }

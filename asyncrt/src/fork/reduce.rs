@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::cutoff::Cutoff;
+use super::pace::Pace;
 use super::splitter::Splitter;
 use crate::DeviceRef;
 use crate::probe::probe;
@@ -49,7 +50,7 @@ impl DeviceRef {
             combine,
         };
         Splitter::adaptive(self, range.len())
-            .start(|splitter| tree.reduce(splitter, range))
+            .start(|splitter| tree.reduce(splitter, range, &mut None))
             .expect("only a panic cuts a reduction short, and `join` resumes it")
     }
 }
@@ -65,23 +66,48 @@ struct Tree<I, C> {
 impl<R: Send, I: Fn(usize) -> R + Sync, C: Fn(R, R) -> R + Sync> Tree<I, C> {
     /// Reduces a range that is not empty, or gives `None` after a panic elsewhere. The splitter
     /// decides only whether two subtrees are offered to other threads, never their shape.
-    fn reduce(&self, mut splitter: Splitter<'_>, range: Range<usize>) -> Option<R> {
+    fn reduce(
+        &self,
+        mut splitter: Splitter<'_>,
+        range: Range<usize>,
+        pace: &mut Option<Pace>,
+    ) -> Option<R> {
         if !self.cutoff.allows(range.start) {
             return None;
         }
         if range.len() <= self.leaf {
-            return self
-                .cutoff
-                .guard(|| range.map(&self.item).reduce(&self.combine));
+            let pace = pace.get_or_insert_with(|| Pace::up_to(self.leaf));
+            return Some(self.cutoff.guard(|| self.fold(range, pace)));
         }
         let middle = range.start + range.len() / 2;
-        let front = move |splitter: Splitter<'_>| self.reduce(splitter, range.start..middle);
-        let back = move |splitter: Splitter<'_>| self.reduce(splitter, middle..range.end);
+        let (front, back) = (range.start..middle, middle..range.end);
         let (front, back) = if splitter.should_fork(range.len()) {
-            splitter.fork(front, back)
+            splitter.fork(
+                |splitter| self.reduce(splitter, front, pace),
+                |splitter| self.reduce(splitter, back, &mut None),
+            )
         } else {
-            (front(splitter), back(splitter))
+            (
+                self.reduce(splitter, front, pace),
+                self.reduce(splitter, back, pace),
+            )
         };
         self.cutoff.guard(|| Some((self.combine)(front?, back?)))
+    }
+
+    fn fold(&self, mut range: Range<usize>, pace: &mut Pace) -> R {
+        let mut result = (self.item)(range.start);
+        range.start += 1;
+        loop {
+            let end = range.start + pace.batch(range.len());
+            result = (range.start..end)
+                .map(&self.item)
+                .fold(result, &self.combine);
+            range.start = end;
+            pace.look_up();
+            if range.is_empty() {
+                return result;
+            }
+        }
     }
 }

@@ -51,16 +51,18 @@ pub(super) fn collect<R, E>(
 }
 
 impl<R> Slots<'_, R> {
-    /// Fills the next `count` slots with `make(0)`, `make(1)` and so on, up to the first error.
+    /// Fills the next slots with `make(0, first)`, `make(1, second)` and so on, for up to `count`
+    /// items and up to the first error.
     #[inline]
-    pub(super) fn try_fill<E>(
+    pub(super) fn try_fill<T, E>(
         &mut self,
         count: usize,
-        mut make: impl FnMut(usize) -> Result<R, E>,
+        items: impl Iterator<Item = T>,
+        mut make: impl FnMut(usize, T) -> Result<R, E>,
     ) -> Result<(), E> {
         assert!(count <= self.end - self.filled);
-        for step in 0..count {
-            let result = make(step)?;
+        for (step, item) in (0..count).zip(items) {
+            let result = make(step, item)?;
             // SAFETY: the assertion keeps `filled` below `end`, so by rules 1 and 2 the slot is in
             // the live buffer and ours alone.
             unsafe { self.buffer.add(self.filled).write(result) };

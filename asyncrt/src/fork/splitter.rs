@@ -22,6 +22,8 @@ pub(super) struct Splitter<'a> {
     device: DeviceRef,
     /// Longer pieces fork.
     grain: usize,
+    /// No piece is shorter than this, unless the whole loop is.
+    shortest: usize,
     /// Whether a piece that runs out of reserve splits again.
     adaptive: bool,
     /// Whether the reserve has started.
@@ -36,6 +38,7 @@ impl Splitter<'_> {
         Self {
             device,
             grain: grain(device, len),
+            shortest: 1,
             adaptive: true,
             reserve_taken: &NO_RESERVE,
         }
@@ -50,6 +53,12 @@ impl Splitter<'_> {
         }
     }
 
+    /// The same, with no piece shorter than `shortest`.
+    #[inline]
+    pub(super) fn at_least(self, shortest: usize) -> Self {
+        Self { shortest, ..self }
+    }
+
     /// Starts the loop on the device, so that a loop too short to fork runs where a long one would.
     #[inline]
     pub(super) fn start<R: Send>(self, whole: impl FnOnce(Self) -> R + Send) -> R {
@@ -62,7 +71,7 @@ impl Splitter<'_> {
         if len <= self.grain && self.adaptive && self.reserve_taken.load(Relaxed) {
             self.grain = grain(self.device, len);
         }
-        len > self.grain
+        len > self.grain && len / 2 >= self.shortest
     }
 
     /// Runs the two halves of a piece. The back half is the front one's reserve.

@@ -22,7 +22,8 @@ impl Forker {
 
     pub fn join<A, B: Send>(&self, a: impl FnOnce() -> A, b: impl FnOnce() -> B + Send) -> (A, B) {
         let if_full = |_, _| panic!("the model nests its joins too deeply");
-        self.0.forker().join(|| (), a, b, if_full)
+        let wait = crate::fork::wait_for_thief;
+        self.0.forker().join(|| (), wait, a, |_| b(), if_full)
     }
 
     /// Also runs the fork, and returns whether there was one.

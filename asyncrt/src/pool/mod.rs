@@ -44,7 +44,6 @@ pub(crate) mod closed;
 pub(crate) mod context;
 mod notice;
 mod stall;
-mod theft;
 
 // The schedulers, and the threads beside them.
 mod host;

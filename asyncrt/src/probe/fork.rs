@@ -23,7 +23,7 @@ pub(crate) struct ForkCall {
 }
 
 /// Sees to it that the thread is in a task until the result is dropped.
-#[inline(always)]
+#[inline]
 #[track_caller]
 pub(crate) fn enter_fork(device: impl Into<Device>) -> Option<Box<ForkCall>> {
     let device = device.into();
@@ -85,7 +85,7 @@ pub(crate) struct Family {
 
 impl Family {
     /// For a scope, if its device is observed.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of_scope(device: impl Into<Device>) -> Option<Box<Self>> {
         let device = device.into();
         is_on(device).then(|| run_cold(|| Box::new(Self::new(device))))
@@ -99,19 +99,10 @@ impl Family {
         }
     }
 
-    /// Makes `work` a member of `family`, if there is one.
-    #[inline(always)]
-    #[track_caller]
-    pub(crate) fn adopt<'a>(family: Option<&'a Self>, work: Work<'a>) -> Work<'a> {
-        match family {
-            Some(family) => family.wrap(work),
-            None => work,
-        }
-    }
-
+    /// Makes `work` a member of the family.
     #[cold]
     #[track_caller]
-    fn wrap<'a>(&'a self, work: Work<'a>) -> Work<'a> {
+    pub(crate) fn adopt<'a>(&'a self, work: Work<'a>) -> Work<'a> {
         let site = site();
         let task = TaskProbe::with_origin(self.device, site, |spans| Origin {
             mark: None,

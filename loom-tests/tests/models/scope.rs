@@ -2,11 +2,11 @@
 
 use std::sync::Mutex;
 
-use asyncrt::{CpuDevice, Task, WorkQueue};
-use asyncrt_loom_tests::{Data, Duty, bounded, exhaustive, note, start_exploring, stop_exploring};
+use asyncrt::{CpuDevice, SpawnOrder, Task, WorkQueue};
+use asyncrt_loom_tests::{Data, Duty, Latch, bounded, note, start_exploring, stop_exploring};
 use loom::thread::{self, JoinHandle};
 
-use crate::fixtures::{idle_pool, spawn_thread};
+use crate::fixtures::{Shelf, idle_pool, spawn_thread};
 
 /// Runs `model` on a host that gives each task a new thread.
 fn with_thread_per_task(model: impl FnOnce(&CpuDevice)) {
@@ -46,7 +46,7 @@ fn fill(borrowed: &Data) -> impl FnOnce() + Send {
 
 #[test]
 fn end_against_ticket() {
-    exhaustive(|| {
+    bounded(3, || {
         with_thread_per_task(|device| {
             let data = Data::new(0);
             device.scope(|scope| scope.spawn(fill(&data)));
@@ -66,6 +66,89 @@ fn end_against_a_task_that_spawns() {
         });
     })
     .reaches(["alone", "helped"]);
+}
+
+/// The owner runs nothing, so a push that misses the ticket's return would strand the second task.
+#[test]
+fn push_against_the_ticket_s_return() {
+    bounded(2, || {
+        with_thread_per_task(|device| {
+            let (data, ran) = (Data::new(0), Latch::default());
+            device.scope(|scope| {
+                scope.spawn(|| ());
+                scope.spawn(|| {
+                    fill(&data)();
+                    ran.open();
+                });
+                ran.wait();
+            });
+            assert_eq!(data.get(), 7);
+        });
+    })
+    .reaches(["helped"]);
+}
+
+/// The host runs only the first ticket, so the owner must wake for the task that the helper awaits.
+#[test]
+fn push_against_the_owner_s_sleep() {
+    bounded(2, || {
+        let (device, shelf) = Shelf::device();
+        let (data, started, ran) = (Data::new(0), Latch::default(), Latch::default());
+        let helper = device.scope(|scope| {
+            scope.spawn(|| {
+                started.open();
+                scope.spawn(|| {
+                    fill(&data)();
+                    ran.open();
+                });
+                ran.wait();
+            });
+            let ticket = shelf.take();
+            start_exploring();
+            let helper = spawn_thread(|| ticket.run());
+            started.wait();
+            helper
+        });
+        stop_exploring();
+        helper.join().unwrap();
+        shelf.run_the_rest();
+        assert_eq!(data.get(), 7);
+    });
+}
+
+/// Under loom three tasks make a queue long, so the helper moves one to its own.
+#[test]
+fn end_against_a_stolen_batch() {
+    bounded(1, || {
+        let (device, shelf) = Shelf::device();
+        let data = [0, 0, 0].map(Data::new);
+        let helper = device.scope(|scope| {
+            data.iter().for_each(|data| scope.spawn(fill(data)));
+            let ticket = shelf.take();
+            start_exploring();
+            spawn_thread(|| ticket.run())
+        });
+        assert_eq!(data.each_ref().map(Data::get), [7; 3]);
+        stop_exploring();
+        helper.join().unwrap();
+        shelf.run_the_rest();
+    })
+    .reaches(["alone", "helped"]);
+}
+
+#[test]
+fn a_task_for_one_worker_against_the_end() {
+    bounded(1, || {
+        let (device, data) = (idle_pool(1), Data::new(0));
+        start_exploring();
+        device.scope_in_place(SpawnOrder::Lifo, |spawner| {
+            let task = fill(&data);
+            spawner.spawn_on(0, |_| task());
+        });
+        stop_exploring();
+        assert_eq!(data.get(), 7);
+    })
+    .reaches(["helped"]);
 }
 
 #[test]

@@ -1,43 +1,40 @@
-//! The one recursion behind the loops and maps: each item of a slice becomes a result.
+//! The one recursion behind the loops and maps: each item of a source becomes a result.
 //!
-//! A loop with no items of its own sweeps a slice of `()`, and one with no results collects a `Vec`
-//! of `()`. Neither takes memory or time.
+//! A loop with no results collects a `Vec` of `()`, which takes neither memory nor time.
 
 use std::convert::Infallible;
+use std::mem;
 
-use super::cutoff::{Cutoff, block_len};
+use super::cutoff::Cutoff;
+use super::pace::Pace;
 use super::slots::{self, Slots};
+use super::source::Source;
 use super::splitter::Splitter;
 use crate::DeviceRef;
 
-/// `f(index)` for each index below `len`, in order.
-pub(super) fn map_indices<R: Send>(
+/// `f(item)` for each item, in order.
+pub(super) fn map<I: Source, R: Send>(
     device: DeviceRef,
-    len: usize,
-    f: impl Fn(usize) -> R + Sync,
+    items: I,
+    f: impl Fn(I::Item) -> R + Sync,
 ) -> Vec<R> {
-    let step = |(): &mut (), index, (): &mut ()| Ok::<R, Infallible>(f(index));
-    let Ok(results) = sweep(
-        Splitter::adaptive(device, len),
-        &mut vec![(); len],
-        || (),
-        step,
-    );
+    let step = |(): &mut (), _, item| Ok::<R, Infallible>(f(item));
+    let Ok(results) = try_map(Splitter::adaptive(device, items.len()), items, || (), step);
     results
 }
 
 /// `step(state, index, item)` for each item, in order, or the error with the lowest index. Each
 /// piece gets its state from `init`.
-pub(super) fn sweep<T: Send, S, R: Send, E: Send>(
+pub(super) fn try_map<I: Source, S, R: Send, E: Send>(
     splitter: Splitter<'_>,
-    items: &mut [T],
+    items: I,
     init: impl Fn() -> S + Sync,
-    step: impl Fn(&mut S, usize, &mut T) -> Result<R, E> + Sync,
+    step: impl Fn(&mut S, usize, I::Item) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, E> {
-    if items.is_empty() {
+    if items.len() == 0 {
         return Ok(Vec::new());
     }
-    let sweep = Sweep {
+    let body = Body {
         cutoff: Cutoff::new(),
         init,
         step,
@@ -48,28 +45,28 @@ pub(super) fn sweep<T: Send, S, R: Send, E: Send>(
             items,
             slots,
         };
-        splitter.start(|splitter| sweep.run(splitter, whole))
+        splitter.start(|splitter| body.run(splitter, whole))
     })
 }
 
-struct Sweep<I, F> {
+struct Body<N, F> {
     cutoff: Cutoff,
-    init: I,
+    init: N,
     step: F,
 }
 
 /// The items that have not run, and the slots for their results.
-struct Piece<'a, 'id, T, R> {
-    /// The index of `items[0]`.
+struct Piece<'id, I, R> {
+    /// The index of the first of them.
     first: usize,
-    items: &'a mut [T],
+    items: I,
     slots: Slots<'id, R>,
 }
 
-impl<T, R> Piece<'_, '_, T, R> {
+impl<I: Source, R> Piece<'_, I, R> {
     fn halve(mut self) -> (Self, Self) {
         let half = self.items.len() / 2;
-        let (front, back) = self.items.split_at_mut(half);
+        let (front, back) = self.items.split_at(half);
         let back = Self {
             first: self.first + half,
             items: back,
@@ -85,17 +82,17 @@ impl<T, R> Piece<'_, '_, T, R> {
     }
 }
 
-impl<I: Sync, F: Sync> Sweep<I, F> {
+impl<N: Sync, F: Sync> Body<N, F> {
     /// Runs a piece. Its slots come back unfilled only if a lower index failed or some item
     /// panicked, and then the caller has that to report.
-    fn run<'id, T: Send, S, R: Send, E: Send>(
+    fn run<'id, I: Source, S, R: Send, E: Send>(
         &self,
         mut splitter: Splitter<'_>,
-        mut piece: Piece<'_, 'id, T, R>,
+        mut piece: Piece<'id, I, R>,
     ) -> Result<Slots<'id, R>, E>
     where
-        I: Fn() -> S,
-        F: Fn(&mut S, usize, &mut T) -> Result<R, E>,
+        N: Fn() -> S,
+        F: Fn(&mut S, usize, I::Item) -> Result<R, E>,
     {
         if self.is_wanted(&piece) && !splitter.should_fork(piece.items.len()) {
             self.cutoff
@@ -112,33 +109,34 @@ impl<I: Sync, F: Sync> Sweep<I, F> {
         Ok(front?.merge(back?))
     }
 
-    fn is_wanted<T, R>(&self, piece: &Piece<'_, '_, T, R>) -> bool {
-        !piece.items.is_empty() && self.cutoff.allows(piece.first)
+    fn is_wanted<I: Source, R>(&self, piece: &Piece<'_, I, R>) -> bool {
+        piece.items.len() > 0 && self.cutoff.allows(piece.first)
     }
 
-    /// Runs blocks of items until the piece ends, is cut off, or ought to fork. Out of line, so
+    /// Runs batches of items until the piece ends, is cut off, or ought to fork. Out of line, so
     /// that the user's state and locals are not part of every frame of the recursion.
     #[inline(never)]
-    fn run_until_fork<T, S, R, E>(
+    fn run_until_fork<I: Source, S, R, E>(
         &self,
         splitter: &mut Splitter<'_>,
-        piece: &mut Piece<'_, '_, T, R>,
+        piece: &mut Piece<'_, I, R>,
     ) -> Result<(), E>
     where
-        I: Fn() -> S,
-        F: Fn(&mut S, usize, &mut T) -> Result<R, E>,
+        N: Fn() -> S,
+        F: Fn(&mut S, usize, I::Item) -> Result<R, E>,
     {
         let mut state = (self.init)();
-        let block = block_len(piece.items.len());
+        let mut pace = Pace::new(piece.items.len());
         loop {
-            let count = block.min(piece.items.len());
-            let (items, rest) = std::mem::take(&mut piece.items).split_at_mut(count);
+            let count = pace.batch(piece.items.len());
+            let (batch, rest) = mem::replace(&mut piece.items, I::empty()).split_at(count);
             let first = piece.first;
             (piece.first, piece.items) = (first + count, rest);
-            piece.slots.try_fill(count, |at| {
-                (self.step)(&mut state, first + at, &mut items[at])
+            piece.slots.try_fill(count, batch.items(), |at, item| {
+                (self.step)(&mut state, first + at, item)
                     .inspect_err(|_| self.cutoff.fail_at(first + at))
             })?;
+            pace.look_up();
             if !self.is_wanted(piece) || splitter.should_fork(piece.items.len()) {
                 return Ok(());
             }

@@ -1,0 +1,22 @@
+//! Scopes: any number of tasks that borrow from the caller's stack.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `job` | a task with its type and lifetime erased |
+//! | `queue` | one thread's queue of them |
+//! | `tasks` | who runs them, and when they have all ended |
+//! | `pinned` | a task for one worker |
+//! | `spawner` | the safe handle to all that |
+//! | `borrowed` | [`Scope`] |
+
+mod borrowed;
+mod job;
+mod pinned;
+mod queue;
+mod spawner;
+mod tasks;
+
+pub use borrowed::Scope;
+pub use queue::SpawnOrder;
+pub use spawner::Spawner;
+pub(super) use tasks::Owner;

@@ -6,10 +6,23 @@
 //! ```
 //!
 //! Read `parallel.rs` first: it is all the concurrency there is. `serial.rs` is the same build with
-//! no device, and `sources.rs`, `schema.rs` and `link.rs` are the language, which both share.
+//! no device. The other files are the language, which both share.
+//!
+//! # Against `protoc`
+//!
+//! It accepts and refuses what `protoc` does on imports, on names that are defined twice, and on the
+//! names of types, extendees, custom options and default enum values. It does not check the numbers
+//! of fields, the values of options, or the part of an option's name after its first `(...)`.
+//! Nor does it know editions, or the rules of `message_set_wire_format`.
+//!
+//! The parser is the `protox` crate's. It refuses a backslash in an import's path, which `protoc`
+//! allows outside Windows. It also refuses a field whose type is named `map`, so `schema.rs` rewords
+//! that for it.
 
+mod clashes;
 mod link;
 mod parallel;
+mod reader;
 mod schema;
 mod serial;
 mod sources;

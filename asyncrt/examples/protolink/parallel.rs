@@ -8,14 +8,16 @@
 //! | `link(file)` | `parse` of the file and of all it can see, then `depth(file)` |
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use asyncrt::{
-    AsyncValueRef, CpuDevice, Diagnostic, DiagnosticSink, ErrorKind, Memo, Result, TaskGroup,
+    AsyncValueRef, Available, CpuDevice, Diagnostic, DiagnosticSink, ErrorKind, Memo, Result,
+    TaskGroup,
 };
 
-use crate::link::{self, Linked};
+use crate::clashes::Packages;
+use crate::link::{self, Linked, Linker};
 use crate::schema::Schema;
 use crate::sources::Sources;
 use crate::{Options, Outcome};
@@ -25,6 +27,8 @@ struct Build {
     parsed: Memo<String, Schema>,
     depths: Memo<String, usize>,
     linked: Memo<String, Linked>,
+    /// Those that have been linked.
+    files: Mutex<Vec<Available<Schema>>>,
     /// Every query joins this group, so that they can be counted, waited for and cancelled.
     group: TaskGroup,
     /// Sorts and deduplicates, so the output does not show which thread got there first.
@@ -42,8 +46,8 @@ impl Build {
 
     /// The number of files in the longest import chain from this one.
     ///
-    /// On an import cycle these queries await each other in a ring, which the memo ends with a
-    /// `Cycle` error. Each awaits one import at a time, in source order, so the same rings are
+    /// On an import cycle these queries await each other, which the memo ends with a
+    /// `Cycle` error. Each awaits one import at a time, in source order, so the same cycles are
     /// found on any schedule, even where cycles overlap.
     fn depth(self: &Arc<Self>, name: &str) -> AsyncValueRef<usize> {
         self.depths.get_or_spawn_in(&self.group, name, || {
@@ -74,33 +78,22 @@ impl Build {
             let _ = self.link(&import.name);
         }
 
-        // A file sees itself, its imports, and what those import publicly.
-        let mut visible = vec![file.clone()];
-        let mut all_found = true;
-        let mut next = 0;
-        while let Some(from) = visible.get(next).cloned() {
-            for import in (from.imports.iter()).filter(|import| next == 0 || import.public) {
-                match self.parse(&import.name).await {
-                    Ok(found) if visible.iter().any(|seen| seen.name == found.name) => {}
-                    Ok(found) => visible.push(found),
-                    Err(error) => {
-                        self.report(error.or_at(from.locate(import.place)));
-                        all_found = false;
-                    }
-                }
-            }
-            next += 1;
+        let mut linker = Linker::new(&file);
+        while let Some(name) = linker.wanted() {
+            let found = self.parse(name).await;
+            linker.add(found.map(|found| found.interface.clone()));
         }
-        let mut linked = link::link(&visible, all_found, |error| self.report(error));
+        let mut linked = linker.link(|error| self.report(error));
+        self.files.lock().unwrap().push(file.clone());
 
-        match self.depth(&file.name).await {
+        match self.depth(file.name()).await {
             Ok(depth) => linked.depth = *depth,
-            // The whole ring gets the same error, so only the member that it lists first reports it.
-            Err(error) if error.cycle_keys().next() == Some(&file.name) => {
-                let ring: Vec<&str> = error.cycle_keys().map(String::as_str).collect();
-                let first = ring.iter().min().expect("a ring has a member");
+            // The whole cycle gets the same error, so only the member that it lists first reports it.
+            Err(error) if error.cycle_keys().next() == Some(file.name()) => {
+                let cycle: Vec<&str> = error.cycle_keys().map(String::as_str).collect();
+                let first = cycle.iter().min().expect("a cycle has a member");
                 let first = self.parse(first).await?;
-                self.report(link::cycle_error(&first, &ring));
+                self.report(link::cycle_error(&first, &cycle));
             }
             Err(_) => {}
         }
@@ -135,6 +128,7 @@ pub fn build<T>(
         parsed: Memo::new(&device, "parse"),
         depths: Memo::new(&device, "depth"),
         linked: Memo::new(&device, "link"),
+        files: Mutex::default(),
         group: TaskGroup::new(&device),
         errors: DiagnosticSink::new(),
         fail_fast: options.fail_fast,
@@ -156,6 +150,13 @@ pub fn build<T>(
         }
         let queries = build.group.progress();
         progress(queries.done, queries.total);
+    }
+
+    let files = std::mem::take(&mut *build.files.lock().unwrap());
+    let packages = Packages::new(files.iter().map(|file| &*file.interface));
+    let clashes = device.parallel_map(&packages.each(), |package| packages.clashes(package));
+    for clash in clashes.iter().flatten() {
+        build.report(clash.error(device.wait(&build.parse(&clash.file.name))?));
     }
 
     #[cfg(feature = "profile")]

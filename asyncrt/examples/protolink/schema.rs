@@ -2,204 +2,194 @@
 
 use std::collections::HashMap;
 use std::iter;
+use std::ops::Range;
+use std::sync::Arc;
 
 use asyncrt::{Diagnostic, Location};
 use miette::Diagnostic as Labelled;
-use protox::prost_reflect::prost_types::{
-    DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorProto,
-};
+
+use crate::reader;
 
 /// A line and a column in bytes, both from 1.
 pub type Place = (u32, u32);
 
 #[derive(Default)]
 pub struct Schema {
-    pub name: String,
+    pub interface: Arc<Interface>,
+    /// Each file once.
     pub imports: Vec<Import>,
-    /// By full name, with a leading dot.
-    pub symbols: HashMap<String, Kind>,
     pub references: Vec<Reference>,
-    /// If there are any, the other lists are empty.
-    pub syntax_errors: Vec<Diagnostic>,
+    /// Where each of the interface's `top_level` names is defined.
+    pub top_level: Vec<Place>,
+    /// What is wrong with the file, whatever the others hold.
+    pub errors: Vec<Diagnostic>,
+}
+
+/// What other files can see of a file. It holds no places, so a new comment leaves it equal.
+#[derive(Default, PartialEq)]
+pub struct Interface {
+    pub name: String,
+    /// It has a syntax error, so nothing else is known.
+    pub broken: bool,
+    pub proto3: bool,
+    /// It has `optimize_for = LITE_RUNTIME`.
+    pub lite: bool,
+    pub public_imports: Vec<String>,
+    /// This and the names below are full ones, with a leading dot.
+    pub package: String,
+    pub symbols: HashMap<String, Kind>,
+    /// The symbols that are directly in the package.
+    pub top_level: Vec<String>,
 }
 
 pub struct Import {
     pub name: String,
-    pub public: bool,
     pub place: Place,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 pub enum Kind {
     Package,
-    Message,
-    Enum,
+    Message {
+        extension_numbers: Vec<Range<i32>>,
+    },
+    /// The message that a `map` field is a list of.
+    MapEntry,
+    Enum {
+        starts_at_zero: bool,
+    },
+    /// It is in the scope around its enum, and `of` is the enum's own name.
+    EnumValue {
+        of: String,
+    },
     Service,
-    Method,
+    /// `of` is its extendee's name within `google.protobuf`, if it is there.
+    Extension {
+        of: Option<String>,
+    },
+    /// A field, a oneof or a method.
+    Member,
 }
 
 pub struct Reference {
-    /// The full name of the field or method that uses the type.
+    /// The full name of what uses the name.
     pub user: String,
     pub written: String,
     pub role: Role,
     pub place: Place,
 }
 
-#[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    Field,
+    /// The type of a field.
+    Type { of: Field, default: Option<String> },
+    /// What an extension with this number extends.
+    Extendee(i32),
+    /// What a method takes or returns.
+    Payload,
+    /// A custom option, which must extend the message of this name in `descriptor.proto`.
+    Option(&'static str),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Field {
+    Plain,
+    Map,
+    MapValue,
     Extension,
-    /// What an extension extends, or a method takes or returns. It must be a message.
-    Message,
 }
 
 impl Schema {
     pub fn parse(name: &str, text: &str) -> Self {
         let first = match protox::file::File::from_source(name, text) {
-            Ok(file) => return Self::new(file.file_descriptor_proto()),
+            Ok(file) => return reader::read(file.file_descriptor_proto()),
             Err(error) => error,
         };
+        let all = iter::once(&first as &dyn Labelled).chain(first.related().into_iter().flatten());
+        let all: Vec<_> = all.collect();
+        if let Some(reworded) = reworded(text, &all) {
+            let mut schema = Self::parse(name, &reworded);
+            for reference in schema.references.iter_mut().filter(|it| it.written == MAP) {
+                reference.written = "map".into();
+            }
+            return schema;
+        }
         let lines = text.match_indices('\n').map(|(at, _)| at + 1);
         let line_starts: Vec<usize> = iter::once(0).chain(lines).collect();
-        let all = iter::once(&first as &dyn Labelled).chain(first.related().into_iter().flatten());
-        let errors = all.map(|error| {
+        let errors = all.iter().map(|error| {
             let label = error.labels().and_then(Iterator::last);
-            let offset = label.map_or(text.trim_end().len(), |label| label.offset());
+            let (offset, len) =
+                label.map_or((text.trim_end().len(), 0), |it| (it.offset(), it.len()));
+            // The parser calls a bad import path an invalid group name. Only its help tells them apart.
+            let message = match error.help().map(|help| help.to_string()) {
+                Some(help) if help.starts_with("imports") => format!(
+                    "cannot import {}: a path is relative to an include directory (-I), \
+                     with no `.`, `..`, empty part or backslash",
+                    &text[offset..][..len]
+                ),
+                _ => error.to_string(),
+            };
             let line = line_starts.partition_point(|&start| start <= offset);
             let column = offset - line_starts[line - 1] + 1;
-            Diagnostic::new(error.to_string()).at(Location::new(name, line as u32, column as u32))
+            Diagnostic::new(message).at(Location::new(name, line as u32, column as u32))
         });
         Self {
-            name: name.to_owned(),
-            syntax_errors: errors.collect(),
+            interface: Arc::new(Interface {
+                name: name.to_owned(),
+                broken: true,
+                ..Interface::default()
+            }),
+            errors: errors.collect(),
             ..Self::default()
         }
     }
 
-    pub fn new(file: &FileDescriptorProto) -> Self {
-        let spans = file.source_code_info.iter().flat_map(|info| &info.location);
-        let mut reader = Reader {
-            schema: Self::default(),
-            spans: spans.map(|at| (&at.path[..], &at.span[..])).collect(),
-        };
-        reader.file(file);
-        reader.schema
+    pub fn name(&self) -> &String {
+        &self.interface.name
     }
 
     pub fn locate(&self, (line, column): Place) -> Location {
-        Location::new(self.name.as_str(), line, column)
+        Location::new(self.name().as_str(), line, column)
     }
 }
 
-/// Walks a descriptor. The numbers in a `path` are field numbers of `descriptor.proto`, each followed
-/// by an index if it repeats: that is how a descriptor says where its parts were written.
-struct Reader<'a> {
-    schema: Schema,
-    spans: HashMap<&'a [i32], &'a [i32]>,
+/// Stands for a type named `map` while the parser reads a file. It is as long, so no column moves.
+const MAP: &str = "_m_";
+
+/// The parser refuses two things that `protoc` accepts: a field whose type is named `map`, and
+/// `extensions 5 [...]`, which newer copies of `descriptor.proto` have. If either is among the
+/// `errors`, this gives the text with [`MAP`] or `5 to 5` in its place.
+fn reworded(text: &str, errors: &[&dyn Labelled]) -> Option<String> {
+    let mut reworded = text.to_owned();
+    for error in errors.iter().rev() {
+        let Some(label) = error.labels().and_then(Iterator::last) else {
+            continue;
+        };
+        let (message, before) = (error.to_string(), text[..label.offset()].trim_end());
+        let word = &before[before.trim_end_matches(char::is_alphanumeric).len()..];
+        let place = before.len() - word.len()..before.len();
+        if message == "expected 'to', ',' or ';', but found '['" && word.parse::<u32>().is_ok() {
+            reworded.replace_range(place, &format!("{word} to {word}"));
+        } else if message.starts_with("expected '<'")
+            && word == "map"
+            && text[label.offset()..].starts_with(|c: char| c.is_alphabetic() || c == '_')
+        {
+            reworded.replace_range(place, MAP);
+        }
+    }
+    (reworded != text).then_some(reworded)
 }
 
-impl Reader<'_> {
-    fn file(&mut self, file: &FileDescriptorProto) {
-        self.schema.name = file.name().to_owned();
-        for (path, name) in children(&[], 3, &file.dependency) {
-            self.schema.imports.push(Import {
-                name: name.clone(),
-                public: file.public_dependency.contains(&path[1]),
-                place: self.place(&path),
-            });
-        }
-        let mut scope = String::new();
-        for part in file.package().split_terminator('.') {
-            scope = self.define(&scope, part, Kind::Package);
-        }
-        for (path, message) in children(&[], 4, &file.message_type) {
-            self.message(&scope, &path, message, None);
-        }
-        self.enums(&scope, &file.enum_type);
-        for (path, service) in children(&[], 6, &file.service) {
-            let scope = self.define(&scope, service.name(), Kind::Service);
-            for (path, method) in children(&path, 2, &service.method) {
-                let user = self.define(&scope, method.name(), Kind::Method);
-                for (tag, written) in [(2, method.input_type()), (3, method.output_type())] {
-                    self.refer(&user, written, Role::Message, self.part(&path, tag));
-                }
-            }
-        }
-        self.extensions(&scope, children(&[], 7, &file.extension));
+impl Kind {
+    pub fn is_message(&self) -> bool {
+        matches!(self, Self::Message { .. } | Self::MapEntry)
     }
 
-    /// A map's entry type is written nowhere, so `map` gives the place of the field that made it.
-    fn message(&mut self, scope: &str, path: &[i32], of: &DescriptorProto, map: Option<Place>) {
-        let scope = self.define(scope, of.name(), Kind::Message);
-        let mut maps = HashMap::new();
-        for (path, field) in children(path, 2, &of.field) {
-            if let Some(written) = &field.type_name {
-                let place = map.unwrap_or_else(|| self.part(&path, 6));
-                let user = format!("{scope}.{}", field.name());
-                self.refer(&user, written, Role::Field, place);
-                maps.insert(written.as_str(), place);
-            }
-        }
-        for (path, nested) in children(path, 3, &of.nested_type) {
-            let unwritten = !self.spans.contains_key(&path[..]);
-            let map = maps.get(nested.name()).filter(|_| unwritten);
-            self.message(&scope, &path, nested, map.copied());
-        }
-        self.enums(&scope, &of.enum_type);
-        self.extensions(&scope, children(path, 6, &of.extension));
+    pub fn is_type(&self) -> bool {
+        self.is_message() || matches!(self, Self::Enum { .. })
     }
 
-    fn enums(&mut self, scope: &str, enums: &[EnumDescriptorProto]) {
-        for item in enums {
-            self.define(scope, item.name(), Kind::Enum);
-        }
+    /// Whether a dotted name can go on from here.
+    pub fn is_scope(&self) -> bool {
+        self.is_type() || matches!(self, Self::Package | Self::Service)
     }
-
-    fn extensions<'f>(
-        &mut self,
-        scope: &str,
-        fields: impl Iterator<Item = (Vec<i32>, &'f FieldDescriptorProto)>,
-    ) {
-        for (path, field) in fields {
-            let user = format!("{scope}.{}", field.name());
-            self.refer(&user, field.extendee(), Role::Message, self.part(&path, 2));
-            if let Some(written) = &field.type_name {
-                self.refer(&user, written, Role::Extension, self.part(&path, 6));
-            }
-        }
-    }
-
-    fn define(&mut self, scope: &str, name: &str, kind: Kind) -> String {
-        let full = format!("{scope}.{name}");
-        self.schema.symbols.insert(full.clone(), kind);
-        full
-    }
-
-    fn refer(&mut self, user: &str, written: &str, role: Role, place: Place) {
-        self.schema.references.push(Reference {
-            user: user.to_owned(),
-            written: written.to_owned(),
-            role,
-            place,
-        });
-    }
-
-    fn part(&self, path: &[i32], tag: i32) -> Place {
-        self.place(&[path, &[tag]].concat())
-    }
-
-    fn place(&self, path: &[i32]) -> Place {
-        let span = self.spans.get(path);
-        span.map_or((1, 1), |span| (span[0] as u32 + 1, span[1] as u32 + 1))
-    }
-}
-
-fn children<'a, T>(
-    path: &[i32],
-    tag: i32,
-    items: &'a [T],
-) -> impl Iterator<Item = (Vec<i32>, &'a T)> {
-    let paths = (0..).map(move |index| [path, &[tag, index]].concat());
-    items.iter().zip(paths).map(|(item, path)| (path, item))
 }

@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use asyncrt::{DiagnosticSink, Result};
 
-use crate::link::{self, Linked};
+use crate::clashes::Packages;
+use crate::link::{self, Linked, Linker};
 use crate::schema::Schema;
 use crate::sources::Sources;
 use crate::{Options, Outcome};
@@ -22,45 +23,34 @@ impl Build<'_> {
         (entry.or_insert_with(|| self.sources.load(name).map(Rc::new))).clone()
     }
 
-    fn link(&mut self, file: Rc<Schema>) -> Linked {
-        let mut visible = vec![file];
-        let mut all_found = true;
-        let mut next = 0;
-        while let Some(from) = visible.get(next).cloned() {
-            for import in (from.imports.iter()).filter(|import| next == 0 || import.public) {
-                match self.parse(&import.name) {
-                    Ok(found) if visible.iter().any(|seen| seen.name == found.name) => {}
-                    Ok(found) => visible.push(found),
-                    Err(error) => {
-                        self.errors.push(error.or_at(from.locate(import.place)));
-                        all_found = false;
-                    }
-                }
-            }
-            next += 1;
+    fn link(&mut self, file: &Schema) -> Linked {
+        let mut linker = Linker::new(file);
+        while let Some(name) = linker.wanted() {
+            linker.add(self.parse(name).map(|found| found.interface.clone()));
         }
-        link::link(&visible, all_found, |error| self.errors.push(error))
+        linker.link(|error| self.errors.push(error))
     }
 
     /// Does by hand what the memo does for the `depth` query: keeps the chain of files that wait
-    /// for one another off the call stack, and ends a ring by dropping all of its members.
+    /// for one another off the call stack, and ends a cycle by dropping all of its members.
     fn depth(&mut self, file: &Rc<Schema>, depths: &mut HashMap<String, Depth>) -> usize {
         let mut chain: Vec<(Rc<Schema>, usize)> = Vec::new();
         let mut wanted = Some(file.clone());
         loop {
             if let Some(next) = wanted.take() {
-                match depths.get(&next.name) {
+                match depths.get(next.name()) {
                     Some(Depth::Known(_)) => {}
                     Some(&Depth::InChainAt(start)) => {
-                        let ring = chain.split_off(start);
-                        let names: Vec<&str> = ring.iter().map(|(file, _)| &*file.name).collect();
-                        let first = ring.iter().min_by_key(|(file, _)| &file.name);
-                        let (first, _) = first.expect("a ring has a member");
+                        let cycle = chain.split_off(start);
+                        let names: Vec<&str> =
+                            cycle.iter().map(|(file, _)| file.name().as_str()).collect();
+                        let first = cycle.iter().min_by_key(|(file, _)| file.name());
+                        let (first, _) = first.expect("a cycle has a member");
                         self.errors.push(link::cycle_error(first, &names));
                         depths.extend(names.iter().map(|&name| (name.into(), Depth::Known(0))));
                     }
                     None => {
-                        depths.insert(next.name.clone(), Depth::InChainAt(chain.len()));
+                        depths.insert(next.name().clone(), Depth::InChainAt(chain.len()));
                         chain.push((next, 0));
                     }
                 }
@@ -70,14 +60,14 @@ impl Build<'_> {
                 _ => 0,
             };
             let Some((last, awaited)) = chain.pop() else {
-                return known(&file.name);
+                return known(file.name());
             };
             if let Some(import) = last.imports.get(awaited) {
                 wanted = self.parse(&import.name).ok();
                 chain.push((last, awaited + 1));
             } else {
                 let deepest = last.imports.iter().map(|import| known(&import.name)).max();
-                depths.insert(last.name.clone(), Depth::Known(deepest.unwrap_or(0) + 1));
+                depths.insert(last.name().clone(), Depth::Known(deepest.unwrap_or(0) + 1));
             }
         }
     }
@@ -113,7 +103,7 @@ pub fn build<T>(
         match build.parse(&name) {
             Ok(file) if !linked.contains_key(&name) => {
                 queue.extend(file.imports.iter().map(|import| import.name.clone()));
-                let mut result = build.link(file.clone());
+                let mut result = build.link(&file);
                 result.depth = build.depth(&file, &mut depths);
                 linked.insert(name, result);
                 progress(linked.len(), linked.len() + queue.len());
@@ -121,6 +111,11 @@ pub fn build<T>(
             Err(error) if inputs.contains(&name) => build.errors.push(error),
             _ => {}
         }
+    }
+    let packages = Packages::new(build.parsed.values().flatten().map(|it| &*it.interface));
+    for clash in packages.each().iter().flat_map(|it| packages.clashes(it)) {
+        let file = build.parsed[&clash.file.name].as_ref();
+        build.errors.push(clash.error(file.expect("it was parsed")));
     }
     finish(Outcome {
         inputs: inputs.iter().filter_map(|name| linked.get(name)).collect(),

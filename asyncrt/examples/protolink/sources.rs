@@ -3,12 +3,13 @@
 
 use std::fmt::Display;
 use std::fs;
-use std::path::{MAIN_SEPARATOR, Path, PathBuf};
+use std::path::{self, MAIN_SEPARATOR, Path, PathBuf};
 
 use asyncrt::{Diagnostic, Location, Result};
 use protox::file::{FileResolver, GoogleFileResolver};
 use walkdir::WalkDir;
 
+use crate::reader;
 use crate::schema::Schema;
 
 const SAMPLE: [(&str, &str); 3] = [
@@ -35,8 +36,26 @@ impl Sources {
         }
         let sample = if inputs.is_empty() { &SAMPLE[..] } else { &[] };
         let inputs = inputs.iter().map(|input| {
-            let below_a_root = || roots.iter().find_map(|root| real(&root.join(input)).ok());
-            let path = real(input).or_else(|error| below_a_root().ok_or(error))?;
+            let below_a_root = || {
+                roots
+                    .iter()
+                    .map(|root| root.join(input))
+                    .find(|it| it.exists())
+            };
+            let given = Some(input.clone())
+                .filter(|it| it.exists())
+                .or_else(below_a_root);
+            let given = given.as_ref().unwrap_or(input);
+            // Links below an include directory stay, since imports know a file by the link's name.
+            let absolute = path::absolute(given).map_err(|error| path_error(given, error))?;
+            let through_a_root = absolute.ancestors().find_map(|dir| {
+                let name = absolute.strip_prefix(dir).ok()?;
+                let root = real(dir).ok().filter(|dir| roots.contains(dir))?;
+                (name.iter().all(|part| part != ".."))
+                    .then(|| root.join(name).components().collect())
+            });
+            let resolved = real(given)?;
+            let path: PathBuf = through_a_root.unwrap_or(resolved);
             let root = roots.iter().position(|root| path.starts_with(root));
             let root = root.unwrap_or_else(|| {
                 let dir = path.parent().filter(|_| !path.is_dir());
@@ -93,17 +112,16 @@ impl Sources {
 
     /// Reads and parses a file. The error for a missing one has no place: its importers give it one.
     pub fn load(&self, name: &str) -> Result<Schema> {
-        if name.starts_with("google/protobuf/")
-            && let Ok(file) = GoogleFileResolver::new().open_file(name)
-        {
-            return Ok(Schema::new(file.file_descriptor_proto()));
-        }
         if let Some((_, text)) = self.sample.iter().find(|(sample, _)| *sample == name) {
             return Ok(Schema::parse(name, text));
         }
         let mut paths = self.roots.iter().map(|root| root.join(name));
-        let path = (paths.find(|path| path.is_file()))
-            .ok_or_else(|| format!("cannot find {name:?} in any include directory (-I)"))?;
+        let Some(path) = paths.find(|path| path.is_file()) else {
+            // The well-known files come last, as those beside `protoc` do.
+            let file = (GoogleFileResolver::new().open_file(name))
+                .map_err(|_| format!("cannot find {name:?} in any include directory (-I)"))?;
+            return Ok(reader::read(file.file_descriptor_proto()));
+        };
         let bytes = fs::read(&path)
             .map_err(|error| path_error(&path, error).at(Location::new(name, 1, 1)))?;
         let text = String::from_utf8_lossy(&bytes);

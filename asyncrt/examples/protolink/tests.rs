@@ -185,11 +185,116 @@ fn only_public_imports_are_passed_on() {
 }
 
 #[test]
-fn built_in_files_come_before_include_directories() {
-    let user = "import 'google/protobuf/any.proto';
-        message A { optional google.protobuf.Any any = 1; }";
-    let tree = Tree::new(&[("a.proto", user), ("google/protobuf/any.proto", "junk")]);
-    assert_lists(tree.list("a.proto"), &["A.any google.protobuf.Any"]);
+fn include_directories_come_before_built_in_files() {
+    let user = "import 'google/protobuf/timestamp.proto'; import 'google/protobuf/any.proto';
+        message A { optional google.protobuf.Extra e = 1; optional google.protobuf.Any a = 2; }";
+    let own =
+        "package google.protobuf; message Extra { extensions 5 [verification = UNVERIFIED]; }";
+    let tree = Tree::new(&[("a.proto", user), ("google/protobuf/timestamp.proto", own)]);
+    assert_lists(
+        tree.list("a.proto"),
+        &["A.a google.protobuf.Any", "A.e google.protobuf.Extra"],
+    );
+}
+
+#[test]
+fn a_message_may_be_named_map() {
+    let text = "message map {}
+        message M { optional map a = 1; map<int32, map> b = 2; oneof o { map c = 3; } }";
+    assert_lists(
+        Tree::new(&[("a.proto", text)]).list(""),
+        &["M.BEntry.value map", "M.a map", "M.b M.BEntry", "M.c map"],
+    );
+}
+
+#[test]
+fn bad_imports_are_named() {
+    let tree = Tree::new(&[
+        ("a.proto", "import 'dep.proto';\nimport public 'dep.proto';"),
+        ("b.proto", "import './dep.proto';"),
+        ("c.proto", "import 'lite.proto';"),
+        ("dep.proto", ""),
+        ("lite.proto", "option optimize_for = LITE_RUNTIME;"),
+    ]);
+    assert_errors(
+        tree.list(""),
+        &[
+            "a.proto:2:1: \"dep.proto\" is imported twice",
+            "b.proto:1:8: cannot import './dep.proto': a path is relative to an include directory (-I), with no `.`, `..`, empty part or backslash",
+            "c.proto:1:1: only a file with `optimize_for = LITE_RUNTIME` can import \"lite.proto\", which has it",
+        ],
+    );
+}
+
+#[test]
+fn extendees_are_looked_up_among_all_names() {
+    let text = "message A { extensions 5 to 6; }
+message ByField { optional A A = 1;
+  extend A { optional int32 x = 5; } }
+message ByValue { enum E { A = 0; }
+  extend A { optional int32 x = 5; } }
+extend A { optional int32 outside = 7; }
+extend A { optional int32 one = 6; optional int32 two = 6; }
+extend Lost {}";
+    assert_errors(
+        Tree::new(&[("a.proto", text)]).list(""),
+        &[
+            "a.proto:3:10: `A` is not a message",
+            "a.proto:5:10: `A` is not a message",
+            "a.proto:6:8: `A` does not declare 7 as an extension number",
+            "a.proto:7:8: `A` has two extensions numbered 6",
+            "a.proto:8:1: an `extend` needs a field",
+        ],
+    );
+}
+
+#[test]
+fn options_and_defaults_are_looked_up() {
+    let text = "import 'google/protobuf/descriptor.proto';
+extend google.protobuf.FieldOptions { optional int32 unit = 5000; }
+enum E { X = 0; }
+message M {
+  option (unit) = 1;
+  optional E good = 1 [(unit) = 1, default = X];
+  optional E bad = 2 [(lost) = 1, default = Y];
+}";
+    assert_errors(
+        Tree::new(&[("a.proto", text)]).list(""),
+        &[
+            "a.proto:5:3: `unit` does not extend `google.protobuf.MessageOptions`",
+            "a.proto:7:12: `E` has no value `Y`",
+            "a.proto:7:23: unknown option `(lost)`",
+        ],
+    );
+}
+
+#[test]
+fn a_name_is_defined_once_in_a_build() {
+    let tree = Tree::new(&[
+        ("a.proto", "package p;\nmessage A {}\nenum E { A = 0; }"),
+        ("b.proto", "package p;\nmessage A {}\nmessage q {}"),
+        ("c.proto", "package p.q.r;"),
+    ]);
+    assert_errors(
+        tree.list(""),
+        &[
+            "a.proto:3:10: `p.A` is defined twice",
+            "b.proto:2:9: `p.A` is also defined in \"a.proto\"",
+            "b.proto:3:9: `p.q` is also the name of a package",
+        ],
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_linked_file_has_the_link_s_name() {
+    let tree = Tree::new(&[
+        ("root/b.proto", "import 'a.proto';"),
+        ("store/1.proto", "message A { optional A a = 1; }"),
+    ]);
+    let [root, a, b] = ["root", "root/a.proto", "root/b.proto"].map(|name| tree.path(name));
+    std::os::unix::fs::symlink(tree.path("store/1.proto"), &a).unwrap();
+    assert_lists(run_all(&["--list", "-I", &root, &a, &b]), &["A.a A"]);
 }
 
 #[test]

@@ -56,6 +56,8 @@ pub mod query;
 #[cfg(any(feature = "profile", feature = "tracing"))]
 mod observe;
 
+mod global;
+
 #[cfg(feature = "macros")]
 #[doc(hidden)]
 #[path = "harness.rs"]

@@ -1,6 +1,7 @@
 //! Awaiting values on any executor, and running futures on a device.
 
 use std::ops::Deref;
+use std::panic::Location;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 use std::{fmt, mem};
@@ -10,9 +11,8 @@ use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::pool::{Mode, Signal, Wait};
 use crate::probe::probe;
-use crate::task::Runnable;
-use crate::value::raw::Receiver;
-use crate::value::{AsyncValueRef, hooked};
+use crate::task::{Runnable, by_size};
+use crate::value::{AsyncValueRef, Receiver, nodes};
 
 /// A handle to a value that is known to be available, as `.await` gives it. It derefs to the payload.
 pub struct Available<T>(AsyncValueRef<T>);
@@ -180,7 +180,30 @@ impl DeviceRef {
         self,
         future: impl Future<Output = Result<R>> + Send + 'static,
     ) -> AsyncValueRef<R> {
-        hooked::spawn_future(self, (), Outermost { future })
+        let site = Location::caller();
+        by_size(
+            future,
+            (),
+            |future, ()| self.start_future(site, future),
+            |future, ()| self.start_future(site, Box::into_pin(future)),
+        )
+    }
+
+    #[inline]
+    fn start_future<R: Send + Sync + 'static>(
+        self,
+        _site: &'static Location<'static>,
+        future: impl Future<Output = Result<R>> + Send + 'static,
+    ) -> AsyncValueRef<R> {
+        let future = Outermost { future };
+        probe!(if crate::probe::is_on(self) {
+            use crate::value::probes::{Made, Polled};
+            return crate::probe::run_cold(move || {
+                let (receipt, future) = Polled::new(self, _site, future);
+                nodes::spawn_future(self, future).note(receipt)
+            });
+        });
+        nodes::spawn_future(self, future)
     }
 
     /// Polls `future` on the calling thread until it is done, blocking as [`wait`](Self::wait) does.
@@ -189,7 +212,7 @@ impl DeviceRef {
     /// can be had, and neither a kept panic nor a shutdown interrupts it.
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn block_on<F: IntoFuture>(self, future: F) -> F::Output {
-        probe!(let _waiting = hooked::waiting(self, &()));
+        probe!(let _waiting = crate::value::probes::waiting(self, &()));
         let _ambient = self.make_ambient();
         let mut future = pin!(future.into_future());
         let wait = Wait::new(self.id(), Signal::new(1), Mode::Patient);

@@ -4,8 +4,7 @@ use super::Payloads;
 use super::split::Split;
 use crate::diagnostic::{Diagnostic, Result, unless_failed};
 use crate::task::catch;
-use crate::value::raw::for_each_tuple;
-use crate::value::{AnyAsyncValueRef, AsyncValueRef};
+use crate::value::{AnyAsyncValueRef, AsyncValueRef, for_each_tuple};
 
 /// One value or several, as the inputs of a join or a `wait`. The trait is sealed.
 ///
@@ -29,7 +28,7 @@ pub trait Inputs: Split {
 }
 
 /// The payloads of inputs that are all ready, or else the first error by position.
-#[inline(always)]
+#[inline]
 pub(crate) fn outcome<I: Inputs + ?Sized>(inputs: &I) -> Result<I::Values<'_>> {
     let mut first_error: Option<&Diagnostic> = None;
     inputs.visit(&mut |input, _| first_error = first_error.or_else(|| input.diagnostic()));
@@ -41,7 +40,7 @@ pub(crate) fn outcome<I: Inputs + ?Sized>(inputs: &I) -> Result<I::Values<'_>> {
 
 /// Calls `f` with the payloads of ready `inputs`, and drops those. The two steps catch their panics
 /// apart, as one panic during another would abort the process.
-#[inline(always)]
+#[inline]
 pub(crate) fn apply<I: Inputs, R>(
     inputs: I,
     f: impl FnOnce(I::Values<'_>) -> Result<R>,
@@ -61,7 +60,7 @@ pub(crate) fn all_ready(inputs: &(impl Inputs + ?Sized)) -> bool {
 impl<T: Send + Sync + 'static> Inputs for AsyncValueRef<T> {
     type Values<'a> = &'a T;
 
-    #[inline(always)]
+    #[inline]
     fn values(&self) -> &T {
         self.get()
     }
@@ -81,7 +80,7 @@ impl<'b, I: Inputs + ?Sized> Inputs for &'b I {
     where
         Self: 'a;
 
-    #[inline(always)]
+    #[inline]
     fn values(&self) -> I::Values<'b> {
         I::values(*self)
     }
@@ -93,7 +92,7 @@ impl<I: Inputs, const N: usize> Inputs for [I; N] {
     where
         Self: 'a;
 
-    #[inline(always)]
+    #[inline]
     fn values(&self) -> Self::Values<'_> {
         std::array::from_fn(|index| self[index].values())
     }
@@ -127,7 +126,7 @@ macro_rules! tuple {
         impl<$($part: Inputs),*> Inputs for ($($part,)*) {
             type Values<'a> = ($($part::Values<'a>,)*) where Self: 'a;
 
-            #[inline(always)]
+            #[inline]
             #[allow(clippy::unused_unit, reason = "for the empty tuple")]
             fn values(&self) -> Self::Values<'_> {
                 ($(self.$index.values(),)*)

@@ -1,11 +1,53 @@
 //! Values that are computed from one other.
 
+use std::panic::Location;
+
 use super::inputs::apply;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result, unless_failed};
 use crate::probe::probe;
-use crate::task::catch;
-use crate::value::raw::Unresolved;
-use crate::value::{AsyncValueRef, hooked, raw};
+use crate::task::{boxed_if_large, catch};
+use crate::value::probes::observed;
+use crate::value::{AsyncValueRef, Payload, Unresolved, nodes, waiters};
+
+#[inline]
+fn map<T: Payload, U: Payload>(
+    input: &AsyncValueRef<T>,
+    site: &'static Location<'static>,
+    f: impl FnOnce(&T) -> Result<U> + Send + 'static,
+) -> AsyncValueRef<U> {
+    let work = |input: AsyncValueRef<T>| apply(input, f);
+    observed!(input.device(), site, input, work => nodes::map(input, work))
+}
+
+#[inline]
+fn map_owned<T: Payload, U: Payload>(
+    input: AsyncValueRef<T>,
+    site: &'static Location<'static>,
+    f: impl FnOnce(T) -> Result<U> + Send + 'static,
+) -> AsyncValueRef<U> {
+    let work = |input: AsyncValueRef<T>| unless_failed(input.into_payload(), f);
+    observed!(input.device(), site, &input, work => nodes::map_owned(input, work))
+}
+
+/// Has `producer`'s value stand for the one that `f` returns.
+fn flat_map<T: Payload, U: Payload>(
+    input: &AsyncValueRef<T>,
+    _site: &'static Location<'static>,
+    producer: Unresolved,
+    f: impl FnOnce(&T) -> AsyncValueRef<U> + Send + 'static,
+) {
+    probe!(let result = producer.value().address());
+    let waiter = |input: AsyncValueRef<T>| match catch(|| apply(input, |payload| Ok(f(payload)))) {
+        Ok(Ok(target)) => producer.resolve(target.into()),
+        Ok(Err(error)) | Err(error) => producer.fail(error),
+    };
+    probe!(if crate::probe::is_on(input.device()) {
+        let (receipt, waiter) = crate::value::probes::after(input.device(), input, _site, waiter);
+        receipt.resolves(result);
+        return waiters::then(input, waiter);
+    });
+    waiters::then(input, waiter);
+}
 
 impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     /// The value that `f` makes from this one's payload, as a task on this value's device.
@@ -18,7 +60,8 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
         &self,
         f: impl FnOnce(&T) -> U + Send + 'static,
     ) -> AsyncValueRef<U> {
-        self.try_map(|payload| Ok(f(payload)))
+        let site = Location::caller();
+        boxed_if_large!(f => map(self, site, |payload| Ok(f(payload))))
     }
 
     /// As [`map`](Self::map), for a step that can fail.
@@ -28,7 +71,8 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
         &self,
         f: impl FnOnce(&T) -> Result<U> + Send + 'static,
     ) -> AsyncValueRef<U> {
-        hooked::map(self, |input| apply(input, f))
+        let site = Location::caller();
+        boxed_if_large!(f => map(self, site, f))
     }
 
     /// As [`map`](Self::map), for a step that starts more work and returns its value.
@@ -38,14 +82,8 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
         f: impl FnOnce(&T) -> AsyncValueRef<U> + Send + 'static,
     ) -> AsyncValueRef<U> {
         let (producer, result) = Unresolved::new(self.device());
-        let waiter = |input: Self| match catch(|| apply(input, |payload| Ok(f(payload)))) {
-            Ok(Ok(target)) => producer.resolve(target.into()),
-            Ok(Err(error)) | Err(error) => producer.fail(error),
-        };
-        probe!(if crate::probe::is_on(self.device()) {
-            return hooked::then_resolve(self, waiter, result);
-        });
-        raw::then(self, waiter);
+        let site = Location::caller();
+        boxed_if_large!(f, producer => flat_map(self, site, producer, f));
         result
     }
 
@@ -77,7 +115,8 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
         self,
         f: impl FnOnce(T) -> U + Send + 'static,
     ) -> AsyncValueRef<U> {
-        self.try_map_owned(|payload| Ok(f(payload)))
+        let (input, site) = (self, Location::caller());
+        boxed_if_large!(f, input => map_owned(input, site, |payload| Ok(f(payload))))
     }
 
     /// As [`map_owned`](Self::map_owned), for a step that can fail.
@@ -87,7 +126,8 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
         self,
         f: impl FnOnce(T) -> Result<U> + Send + 'static,
     ) -> AsyncValueRef<U> {
-        hooked::map_owned(self, |input| unless_failed(input.into_payload(), f))
+        let (input, site) = (self, Location::caller());
+        boxed_if_large!(f, input => map_owned(input, site, f))
     }
 
     /// Moves the payload out of a value that is ready.

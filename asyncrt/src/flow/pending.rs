@@ -1,5 +1,6 @@
 //! The inputs that a blocking call still lacks, and sleeping until they are ready.
 
+use std::task::{Wake, Waker};
 use std::time::Instant;
 
 use smallvec::SmallVec;
@@ -8,7 +9,17 @@ use super::inputs::Inputs;
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::pool::{Mode, Signal, Wait};
-use crate::value::AnyAsyncValueRef;
+use crate::sync::Arc;
+use crate::value::{AnyAsyncValueRef, Subscription};
+
+/// A waker that counts one of a signal's events.
+struct CountDown(Arc<Signal>);
+
+impl Wake for CountDown {
+    fn wake(self: Arc<Self>) {
+        self.0.count_down();
+    }
+}
 
 pub(super) type Pending<'a> = SmallVec<[&'a AnyAsyncValueRef; 4]>;
 
@@ -43,9 +54,9 @@ impl DeviceRef {
             deadline,
             ..Wait::new(self.id(), Signal::new(pending.len()), mode)
         };
-        pending
-            .iter()
-            .for_each(|input| input.count_down_when_ready(&wait.signal));
+        let waker = Waker::from(Arc::new(CountDown(wait.signal.clone())));
+        let subscribe = |input: &&AnyAsyncValueRef| input.subscribe(waker.clone());
+        let _subscriptions: SmallVec<[Subscription; 4]> = pending.iter().map(subscribe).collect();
         self.block(&wait)?;
         Ok(pending.iter().all(|input| input.is_ready()))
     }

@@ -1,10 +1,44 @@
 //! Tasks that give a value, now or after their inputs.
 
+use std::panic::Location;
+
 use super::inputs::{Inputs, all_ready, apply};
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::probe::probe;
-use crate::value::{AsyncValueRef, hooked};
+use crate::task::boxed_if_large;
+use crate::value::probes::observed;
+use crate::value::{AsyncValueRef, Payload, nodes};
+
+#[inline]
+fn spawn<R: Payload>(
+    device: DeviceRef,
+    site: &'static Location<'static>,
+    work: impl FnOnce(()) -> Result<R> + Send + 'static,
+) -> AsyncValueRef<R> {
+    observed!(device, site, &(), work => nodes::spawn(device, || work(())))
+}
+
+#[inline]
+fn spawn_after<I: Inputs + Send + 'static, R: Payload>(
+    device: DeviceRef,
+    site: &'static Location<'static>,
+    inputs: I,
+    f: impl FnOnce(I::Values<'_>) -> Result<R> + Send + 'static,
+) -> AsyncValueRef<R> {
+    let work = |inputs| apply(inputs, f);
+    observed!(device, site, &inputs, work => nodes::spawn_after(device, inputs, work))
+}
+
+#[inline]
+fn run_after<I: Inputs + Send + 'static>(
+    device: DeviceRef,
+    site: &'static Location<'static>,
+    inputs: I,
+    waiter: impl FnOnce(I) + Send + 'static,
+) {
+    observed!(device, site, &inputs, waiter => nodes::run_after(device, inputs, waiter))
+}
 
 impl DeviceRef {
     /// Runs `f` as a task, and returns the value that it will give. A panic becomes a
@@ -15,7 +49,8 @@ impl DeviceRef {
         self,
         f: impl FnOnce() -> R + Send + 'static,
     ) -> AsyncValueRef<R> {
-        self.try_spawn(|| Ok(f()))
+        let site = Location::caller();
+        boxed_if_large!(f => spawn(self, site, |()| Ok(f())))
     }
 
     /// As [`spawn`](Self::spawn), for a task that can fail.
@@ -25,11 +60,13 @@ impl DeviceRef {
         self,
         f: impl FnOnce() -> Result<R> + Send + 'static,
     ) -> AsyncValueRef<R> {
-        hooked::spawn(self, f)
+        let site = Location::caller();
+        boxed_if_large!(f => spawn(self, site, |()| f()))
     }
 
     /// Runs `f` as a task once all of `inputs` are ready, and returns the value that it will give.
-    /// If any input failed, `f` is skipped and the result is the first error by position.
+    /// If any input failed, `f` is skipped and the result is the first error by position, which
+    /// means waiting for all; [`spawn_after_fail_fast`](Self::spawn_after_fail_fast) does not.
     ///
     /// ```
     /// let device = asyncrt::CpuDevice::new()?;
@@ -50,7 +87,8 @@ impl DeviceRef {
         I: Inputs + Send + 'static,
         R: Send + Sync + 'static,
     {
-        self.try_spawn_after(inputs, |values| Ok(f(values)))
+        let site = Location::caller();
+        boxed_if_large!(f, inputs => spawn_after(self, site, inputs, |values| Ok(f(values))))
     }
 
     /// As [`spawn_after`](Self::spawn_after), for a task that can fail.
@@ -65,7 +103,8 @@ impl DeviceRef {
         I: Inputs + Send + 'static,
         R: Send + Sync + 'static,
     {
-        hooked::spawn_after(self, inputs, |inputs| apply(inputs, f))
+        let site = Location::caller();
+        boxed_if_large!(f, inputs => spawn_after(self, site, inputs, f))
     }
 
     /// Gives `inputs` back to `waiter` once all are ready, errors and all, to inspect or to
@@ -78,7 +117,7 @@ impl DeviceRef {
         waiter: impl FnOnce(I) + Send + 'static,
     ) {
         if all_ready(&inputs) {
-            probe!(hooked::consumed(self, &inputs));
+            probe!(crate::value::probes::consumed(self, &inputs));
             waiter(inputs)
         } else {
             self.and_then_async(inputs, waiter)
@@ -92,6 +131,7 @@ impl DeviceRef {
         inputs: I,
         waiter: impl FnOnce(I) + Send + 'static,
     ) {
-        hooked::run_after(self, inputs, waiter);
+        let site = Location::caller();
+        boxed_if_large!(waiter, inputs => run_after(self, site, inputs, waiter));
     }
 }

@@ -2,8 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::value::raw::{Handles, for_each_tuple};
-use crate::value::{AnyAsyncValueRef, AsyncValueRef};
+use crate::value::{AnyAsyncValueRef, AsyncValueRef, Handles, for_each_tuple};
 
 pub(crate) type HandleList = SmallVec<[AnyAsyncValueRef; 2]>;
 

@@ -8,8 +8,7 @@ use crate::diagnostic::{Diagnostic, ErrorKind};
 use crate::pool::Alarm;
 use crate::sync::{Arc, Mutex};
 use crate::task::catch;
-use crate::value::AsyncValueRef;
-use crate::value::raw::{Payload, Receiver, Unresolved};
+use crate::value::{AsyncValueRef, Payload, Receiver, Unresolved};
 
 /// An input against a timer. Whoever takes `undecided` completes the result.
 struct Race<T: Payload> {
@@ -78,7 +77,7 @@ impl<T: Payload> Race<T> {
         self.decide(None);
 
         let this = self.clone();
-        let ring = move |turn: Result<(), Diagnostic>| match turn {
+        let expire = move |turn: Result<(), Diagnostic>| match turn {
             Ok(()) => {
                 let message = format!("the value was not ready within {limit:?}");
                 this.decide(Some(Diagnostic::of_kind(ErrorKind::TimedOut, message)));
@@ -86,7 +85,7 @@ impl<T: Payload> Race<T> {
             Err(lifted) if lifted.kind() == ErrorKind::Cancelled => {}
             Err(refusal) => this.decide(Some(refusal)),
         };
-        let Some(alarm) = self.device.set_alarm(limit, Box::new(ring)) else {
+        let Some(alarm) = self.device.set_alarm(limit, Box::new(expire)) else {
             return;
         };
         if let Some(undecided) = &mut *self.undecided.lock() {
@@ -106,7 +105,7 @@ impl<T: Payload> Race<T> {
         let Some(race) = undecided.take() else { return };
         drop(undecided);
         if let Some(alarm) = race.alarm {
-            // The timer that is ringing, or else our caller, keeps the device from looking quiet.
+            // The timer that is firing, or else our caller, keeps the device from looking quiet.
             alarm.cancel();
         }
         // An input that arrives just now is dropped here, and its payload's drop may panic.

@@ -1,13 +1,38 @@
 //! The untyped handle's API.
 
 use std::fmt;
+use std::panic::Location;
 
-use super::raw::Unresolved;
-use super::{AnyAsyncValueRef, AsyncValueRef, TypeId, hooked, misuse};
+use super::handle::{AnyAsyncValueRef, AsyncValueRef, Handle};
+use super::nodes::Unresolved;
+use super::probes::observed;
+use super::registry::TypeId;
+use super::{misuse, waiters};
 use crate::device::DeviceRef;
 use crate::diagnostic::Diagnostic;
 use crate::pool::context;
 use crate::probe::probe;
+use crate::task::boxed_if_large;
+
+/// Runs `waiter` as a task once `value` is ready, with a new handle to it.
+#[inline]
+pub(super) fn then<H: Handle>(
+    value: &H,
+    site: &'static Location<'static>,
+    waiter: impl FnOnce(H) + Send + 'static,
+) {
+    observed!(value.any().device(), site, value.any(), waiter => waiters::then(value, waiter))
+}
+
+/// As `then`, but gives up the handle meanwhile.
+#[inline]
+pub(super) fn then_owned<H: Handle>(
+    value: H,
+    site: &'static Location<'static>,
+    waiter: impl FnOnce(H) + Send + 'static,
+) {
+    observed!(value.any().device(), site, value.any(), waiter => waiters::then_owned(value, waiter))
+}
 
 impl AnyAsyncValueRef {
     /// Creates a pending value for a `T`, which any of its handles may complete.
@@ -77,7 +102,8 @@ impl AnyAsyncValueRef {
     /// As [`AsyncValueRef::and_then_async`]. The waiter is lent the ready handle.
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_async(&self, waiter: impl FnOnce(&Self) + Send + 'static) {
-        hooked::then(self, |value| _ = context::contain(|| waiter(&value)));
+        let site = Location::caller();
+        boxed_if_large!(waiter => then(self, site, |value| _ = context::contain(|| waiter(&value))));
     }
 
     /// As [`AsyncValueRef::and_then_sync_owned`].
@@ -94,7 +120,8 @@ impl AnyAsyncValueRef {
     /// As [`AsyncValueRef::and_then_async_owned`].
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_async_owned(self, waiter: impl FnOnce(Self) + Send + 'static) {
-        hooked::then_owned(self, waiter);
+        let (value, site) = (self, Location::caller());
+        boxed_if_large!(waiter, value => then_owned(value, site, waiter));
     }
 
     /// Whether the value is known by now to have the type `T`.

@@ -1,7 +1,31 @@
 //! The panics for using a value wrongly.
 
-use super::AnyAsyncValueRef;
-use super::raw::Refusal;
+use super::handle::AnyAsyncValueRef;
+use super::registry::TypeId;
+
+/// Why a handle could not complete its value.
+#[derive(Clone, Copy)]
+pub(super) enum Refusal {
+    Completed,
+    /// A promise, a task or a target will complete it.
+    Reserved,
+    WrongType {
+        allocated: TypeId,
+        given: TypeId,
+    },
+    NotIndirect,
+}
+
+impl Refusal {
+    /// For a value that has a producer, or had one.
+    pub(super) fn of(value: &AnyAsyncValueRef) -> Self {
+        if value.is_ready() {
+            Self::Completed
+        } else {
+            Self::Reserved
+        }
+    }
+}
 
 /// For a call of `method` that could not complete its value.
 #[cold]
@@ -34,11 +58,14 @@ pub(super) fn refused(method: &str, refusal: Refusal) -> ! {
 #[cold]
 #[track_caller]
 pub(super) fn unavailable(value: &AnyAsyncValueRef, wanted: &str) -> ! {
-    match (value.diagnostic(), value.payload_type()) {
+    match (
+        value.diagnostic(),
+        value.holder().map(|(_, holder)| holder.type_id),
+    ) {
         (Some(error), _) => panic!(
             "`get` was called on a value that is an error: {error}; use `result` to handle errors"
         ),
-        (None, Some(found)) if value.is_available() && found.name() != wanted => panic!(
+        (None, Some(found)) if found.name() != wanted => panic!(
             "`get` asked for a `{wanted}`, and the value has the type `{}`; check with `is_type` or use `try_get`",
             found.name()
         ),

@@ -1,16 +1,39 @@
-//! Async values. [`raw`] is the unsafe core; the modules beside it build the rest of each handle's
-//! API from what that exports.
+//! Async values. Each module uses only those listed before it.
+//!
+//! [`kernel`] is what every value has in common, and [`dispatch`] its one link to scheduling.
+//! [`handle`], [`waiters`], [`nodes`] and [`fill`] are the kernel's clients, and export only safe
+//! functions. The modules after them are safe code.
+
+mod registry;
+mod spin_lock;
+
+mod kernel;
+
+mod dispatch;
+
+mod handle;
+
+mod misuse;
+pub(crate) mod probes;
+
+pub(crate) mod waiters;
+
+pub(crate) mod nodes;
+
+mod fill;
 
 mod any;
-#[cfg(any(feature = "profile", feature = "tracing"))]
-pub(crate) mod hooked;
-mod misuse;
 mod promise;
-pub(crate) mod raw;
 mod typed;
 mod view;
 
-#[cfg(not(any(feature = "profile", feature = "tracing")))]
-pub(crate) use raw as hooked;
-pub use raw::{AnyAsyncValueRef, AsyncValueRef, Promise, TypeId, live_values, register_type};
+pub use handle::{AnyAsyncValueRef, AsyncValueRef, Promise};
+pub(crate) use handle::{Handles, Payload, for_each_tuple};
+pub use kernel::live_values;
+pub(crate) use nodes::Unresolved;
+pub use registry::{TypeId, register_type};
 pub use view::AsyncView;
+pub(crate) use waiters::{CountDown, Receiver, Subscription};
+
+#[allow(unused_imports)]
+pub(crate) use {crate::value as raw, probes as hooked};

@@ -1,12 +1,16 @@
 //! The typed handle's API for completing, reading and attaching waiters.
 
 use std::fmt;
+use std::panic::Location;
 
-use super::{AnyAsyncValueRef, AsyncValueRef, hooked, misuse};
+use super::any::{then, then_owned};
+use super::handle::{AnyAsyncValueRef, AsyncValueRef};
+use super::misuse;
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::pool::context;
 use crate::probe::probe;
+use crate::task::boxed_if_large;
 
 /// Defines the queries that a handle passes on to its `as_any()`.
 macro_rules! queries {
@@ -105,9 +109,9 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     }
 
     /// Points a value from [`create_indirect`](Self::create_indirect) at `target`, whose outcome it
-    /// will share. The target may be pending, and may be indirect too. A ring of indirect values
+    /// will share. The target may be pending, and may be indirect too. A cycle of indirect values
     /// becomes a [`Cycle`](crate::ErrorKind::Cycle) error. One that passes through `map` or
-    /// `spawn_after` stays pending and, like a ring of `Arc`s, is never freed; the stall report
+    /// `spawn_after` stays pending and, like a cycle of `Arc`s, is never freed; the stall report
     /// names it.
     ///
     /// # Panics
@@ -152,10 +156,11 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     #[inline]
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_async(&self, waiter: impl FnOnce(Result<&T>) + Send + 'static) {
+        let site = Location::caller();
         // A panic is caught before the handle is dropped, since the payload's drop may panic too.
-        hooked::then(self, |value| {
+        boxed_if_large!(waiter => then(self, site, |value| {
             _ = context::contain(|| waiter(value.outcome()))
-        });
+        }));
     }
 
     /// As [`and_then_sync`](Self::and_then_sync), but gives this handle to the waiter, which can
@@ -175,7 +180,8 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     #[inline]
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn and_then_async_owned(self, waiter: impl FnOnce(Self) + Send + 'static) {
-        hooked::then_owned(self, waiter);
+        let (value, site) = (self, Location::caller());
+        boxed_if_large!(waiter, value => then_owned(value, site, waiter));
     }
 
     /// The payload or the error, or `None` while the value is pending.
@@ -200,7 +206,7 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     }
 
     /// The payload or the error of a value that is ready.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn outcome(&self) -> Result<&T> {
         self.try_get().ok_or_else(|| self.as_any().error())
     }

@@ -129,3 +129,22 @@ fn stale_waker_against_dropping_the_value() {
         race(|| assert_eq!(unwrap(value), 7), || stale.wake());
     });
 }
+
+/// Closing pauses the future, to see whether anything can wake it, and reads its value's waiters.
+#[test]
+fn wake_against_the_search_at_closing() {
+    exhaustive(|| {
+        let news = News::default();
+        let (value, [waker]) = suspended(&news);
+        // A link, which the search reads and its task frees.
+        value.and_then_async(expect(Ok(7)));
+        race(
+            || asyncrt::internals::after_close(value.device()),
+            || {
+                news.raise();
+                waker.wake();
+            },
+        );
+        assert_eq!(unwrap(value), 7);
+    });
+}

@@ -108,3 +108,34 @@ fn one_of_two_futures_leaves() {
         assert_eq!(unwrap(value), 7);
     });
 }
+
+/// The newcomer locks the value and puts the same word back.
+#[test]
+fn a_second_future_joins_the_first_against_the_completer() {
+    exhaustive(|| {
+        let (producer, value) = pending();
+        let (first, _first_wakes) = polled(value.clone());
+        drop(first);
+        let mut second = value.into_future();
+        let ((early, _wakes), ()) = race(
+            || {
+                let polled = poll(&mut second);
+                drop(second);
+                polled
+            },
+            || producer.emplace(Data::new(7)),
+        );
+        note(if early.is_some() { "ready" } else { "joined" });
+    })
+    .reaches(["ready", "joined"]);
+}
+
+#[test]
+fn two_futures_leave_a_delivered_list() {
+    exhaustive(|| {
+        let (producer, value) = pending();
+        let ((first, _a), (second, _b)) = (polled(value.clone()), polled(value));
+        producer.emplace(Data::new(7));
+        race(|| drop(first), || drop(second));
+    });
+}

@@ -223,3 +223,37 @@ fn a_drop_that_races_the_completer_does_not_abandon_the_value() {
         assert!(watchers.into_iter().all(|seen| finish(seen) == Ok(1)));
     });
 }
+
+#[test]
+fn a_dropped_promise_names_the_line_that_made_it() {
+    let device = asyncrt_tests::single_threaded();
+    let ((producer, value), line) = (AsyncValueRef::<u32>::promise(&device), line!());
+    drop(producer);
+    let location = value.diagnostic().unwrap().location().unwrap().to_string();
+    assert!(
+        location.starts_with(&format!("{}:{line}:", file!())),
+        "{location}"
+    );
+}
+
+#[test]
+fn a_drop_abandons_at_once_during_a_panic_too() {
+    asyncrt_tests::watchdog(|| {
+        let device = asyncrt_tests::pool(1);
+        let (producer, value) = AsyncValueRef::<u32>::promise(&device);
+        let holder = AsyncValueRef::create_ready(&device, producer);
+        let seen = asyncrt_tests::Log::new();
+        let log = seen.clone();
+        let payload = asyncrt_tests::OnDrop::new(move || {
+            drop(holder);
+            log.push(value.is_error());
+        });
+        let outer = AsyncValueRef::create_ready(&device, payload);
+        let unwound = std::panic::catch_unwind(std::panic::AssertUnwindSafe(move || {
+            let _outer = outer;
+            panic!("unwinding");
+        }));
+        assert!(unwound.is_err());
+        assert_eq!(seen.take(), [true]);
+    });
+}

@@ -1,7 +1,8 @@
 //! Collections of handles, as a join sees them.
 
-use super::link::Link;
-use super::{AnyAsyncValueRef, AsyncValueRef};
+use super::any::AnyAsyncValueRef;
+use super::typed::AsyncValueRef;
+use crate::value::kernel::Link;
 
 /// The sealed half of [`Inputs`](crate::Inputs).
 ///
@@ -9,38 +10,38 @@ use super::{AnyAsyncValueRef, AsyncValueRef};
 /// `visit` gives the same handles each time, and calls each one that the collection would drop
 /// *owned*, once. `Links` is made of `Link`s alone, and of at least one if there can be a handle.
 pub unsafe trait Handles {
-    /// Room for as many links as a join should keep in its own block.
+    /// Room for as many links as a join should keep in its own allocation.
     type Links;
 
     /// Calls `f` with each handle in order, and with whether it is owned.
     fn visit<'a>(&'a self, f: &mut impl FnMut(&'a AnyAsyncValueRef, bool));
 }
 
-// SAFETY: it is its one handle.
+// SAFETY: it owns one handle, itself, and visits that once.
 unsafe impl Handles for AnyAsyncValueRef {
     type Links = Link;
 
-    #[inline(always)]
+    #[inline]
     fn visit<'a>(&'a self, f: &mut impl FnMut(&'a AnyAsyncValueRef, bool)) {
         f(self, true);
     }
 }
 
-// SAFETY: it is its one handle.
+// SAFETY: it owns one handle, itself, and visits that once.
 unsafe impl<T> Handles for AsyncValueRef<T> {
     type Links = Link;
 
-    #[inline(always)]
+    #[inline]
     fn visit<'a>(&'a self, f: &mut impl FnMut(&'a AnyAsyncValueRef, bool)) {
         f(self.as_any(), true);
     }
 }
 
-// SAFETY: a reference owns none of the handles.
+// SAFETY: a reference owns none of the handles, and keeps them from changing.
 unsafe impl<I: Handles + ?Sized> Handles for &I {
     type Links = I::Links;
 
-    #[inline(always)]
+    #[inline]
     fn visit<'a>(&'a self, f: &mut impl FnMut(&'a AnyAsyncValueRef, bool)) {
         I::visit(self, &mut |handle, _| f(handle, false));
     }
@@ -48,11 +49,11 @@ unsafe impl<I: Handles + ?Sized> Handles for &I {
 
 macro_rules! sequence {
     ($([$($generics:tt)*] $sequence:ty, $links:expr;)*) => {$(
-        // SAFETY: it owns its elements, and nothing else.
+        // SAFETY: it owns its elements and nothing else, and visits each once, in order.
         unsafe impl<H: Handles, $($generics)*> Handles for $sequence {
             type Links = [H::Links; $links];
 
-            #[inline(always)]
+            #[inline]
             fn visit<'a>(&'a self, f: &mut impl FnMut(&'a AnyAsyncValueRef, bool)) {
                 self.iter().for_each(|element| element.visit(f));
             }
@@ -68,11 +69,11 @@ sequence! {
 
 macro_rules! tuple {
     ($($part:ident $index:tt)*) => {
-        // SAFETY: it owns its parts, and nothing else.
+        // SAFETY: it owns its parts and nothing else, and visits each once, in order.
         unsafe impl<$($part: Handles),*> Handles for ($($part,)*) {
             type Links = ($($part::Links,)*);
 
-            #[inline(always)]
+            #[inline]
             fn visit<'a>(&'a self, _f: &mut impl FnMut(&'a AnyAsyncValueRef, bool)) {
                 $(self.$index.visit(_f);)*
             }

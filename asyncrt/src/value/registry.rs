@@ -1,5 +1,7 @@
 //! The type registry, which gives each payload type a 16-bit id.
 
+#![allow(unsafe_code)]
+
 use std::alloc::Layout;
 use std::hash::{Hash, Hasher};
 use std::{any, fmt};
@@ -49,7 +51,7 @@ static BY_ID: [OnceCell<Box<Page>>; 256] = [const { OnceCell::new() }; 256];
 /// The number of types. It is held while one is registered.
 static REGISTERED: parking_lot::Mutex<u16> = parking_lot::Mutex::new(0);
 
-#[inline(always)]
+#[inline]
 fn bucket(key: any::TypeId) -> &'static OnceCell<&'static Entry> {
     /// The key is a good hash already.
     struct Bits(u64);
@@ -59,11 +61,11 @@ fn bucket(key: any::TypeId) -> &'static OnceCell<&'static Entry> {
                 .iter()
                 .fold(self.0, |bits, &byte| bits.rotate_left(8) ^ u64::from(byte));
         }
-        #[inline(always)]
+        #[inline]
         fn write_u64(&mut self, bits: u64) {
             self.0 ^= bits;
         }
-        #[inline(always)]
+        #[inline]
         fn finish(&self) -> u64 {
             self.0
         }
@@ -74,7 +76,7 @@ fn bucket(key: any::TypeId) -> &'static OnceCell<&'static Entry> {
 }
 
 /// The entry for `key`, or else the empty cell at the end of its bucket.
-#[inline(always)]
+#[inline]
 fn find(key: any::TypeId) -> Result<TypeId, &'static OnceCell<&'static Entry>> {
     let mut cell = bucket(key);
     while let Some(entry) = cell.get() {
@@ -130,12 +132,12 @@ impl TypeId {
     ///
     /// # Panics
     /// If it would be the 65,536th type.
-    #[inline(always)]
+    #[inline]
     #[must_use]
     pub fn of<T: 'static>() -> Self {
         let key = any::TypeId::of::<T>();
         find(key).unwrap_or_else(|_| {
-            // SAFETY: whoever calls the entry's `drop` gives it a `T` to drop.
+            // SAFETY: only the destruction of a value of this type calls it, with that value's payload.
             let drop: unsafe fn(*mut u8) = |payload| unsafe { payload.cast::<T>().drop_in_place() };
             register(key, any::type_name::<T>(), Layout::new::<T>(), drop)
         })
@@ -147,7 +149,7 @@ impl TypeId {
         self.entry().name
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn known(self) -> Option<Self> {
         (self != Self::NONE).then_some(self)
     }

@@ -2,33 +2,32 @@
 //!
 //! A join gives up each pending input's handle as it puts an edge on that input's list, and gets a
 //! reference back when the input is ready (rule 6). The collection of handles stays in the join's
-//! block all the while, untouched: by the time the countdown ends, each is a true handle again.
+//! state all the while, untouched: by the time the countdown ends, each is a true handle again.
 
 use std::alloc::Layout;
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::NonNull;
 
-use super::cell::Cell;
-use super::link::{Countdown, Link};
-use super::node::{self, NodeVTable, Shape};
-use super::{AsyncValueRef, Handles, Payload};
+use super::shape::Shape;
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::pool::Urgency;
-use crate::sync::AtomicU32;
-use crate::task::{Runnable, TaskHeader, TaskVTable, slab};
+use crate::task::{Runnable, TaskHeader, slab};
+use crate::value::handle::{AsyncValueRef, Handles, Payload};
+use crate::value::kernel::{Cell, Countdown, Link, VTable};
+use crate::value::waiters::attach;
 
 /// A join's state while it waits.
 #[repr(C)]
 struct Gather<I: Handles, F> {
-    /// The edges; or, if there are too many, a pointer to a block of them.
+    /// The edges; or, if there are too many, a pointer to an array of them.
     edges: MaybeUninit<I::Links>,
     inputs: I,
     closure: F,
 }
 
-#[inline(always)]
+#[inline]
 fn count(inputs: &impl Handles) -> u32 {
     // Borrowed inputs can repeat, so memory does not keep their number within a `usize`.
     let mut count = 0_u64;
@@ -37,8 +36,8 @@ fn count(inputs: &impl Handles) -> u32 {
 }
 
 impl<I: Handles, F> Gather<I, F> {
-    /// The layout of the block of edges, if `count` of them need one.
-    #[inline(always)]
+    /// The layout of the array of edges, if `count` of them need one.
+    #[inline]
     fn spill(count: u32) -> Option<Layout> {
         (count as usize > size_of::<I::Links>() / size_of::<Link>()).then(|| {
             Layout::array::<Link>(count as usize).unwrap_or_else(|_| std::process::abort())
@@ -48,13 +47,15 @@ impl<I: Handles, F> Gather<I, F> {
     /// Fills in `this`, and sees to it that the task is queued when all of `inputs` are ready.
     ///
     /// # Safety
-    /// `this` and `join` are in a block that the caller owns and that stays until the task runs.
+    /// `this` and `join` are the caller's, and stay allocated until the task runs.
     /// `count` is the number of inputs, and the countdown starts at it.
-    #[inline(always)]
+    #[inline]
     unsafe fn start(this: *mut Self, join: NonNull<Countdown>, count: u32, inputs: I, closure: F) {
         let inputs = ManuallyDrop::new(inputs);
         // SAFETY: the task cannot run before the last edge is attached, nor before the inputs that
-        // were ready are counted, and we touch the block only before those steps.
+        // were ready are counted, and we touch the state only before those steps. There is an edge
+        // for each input, since `Handles` visits the same ones each time. Each owned handle's
+        // reference is ours to give up, as the collection is not dropped before it has them back.
         unsafe {
             let device = DeviceRef::from_id((*join.as_ptr()).device);
             (&raw mut (*this).closure).write(closure);
@@ -65,27 +66,22 @@ impl<I: Handles, F> Gather<I, F> {
                 edge = spill;
             }
             let (mut used, mut ready) = (0, 0);
-            let mut attach = |(input, owned): (Cell, bool)| {
+            let mut add_edge = |(input, owned): (Cell, bool)| {
                 let edge = edge.add(used);
                 used += 1;
                 edge.write(Link::edge(join, owned));
-                let attached = if owned {
-                    input.attach_giving_up(edge)
-                } else {
-                    input.attach(edge)
-                };
-                ready += u32::from(!attached);
+                ready += u32::from(!attach(input, owned, edge));
             };
             // Stay one input behind, so that we are done with the collection before the last edge.
             let mut last = None;
             inputs.visit(&mut |input, owned| {
                 if let Some(previous) = last.replace((input.cell(), owned)) {
-                    attach(previous);
+                    add_edge(previous);
                 }
             });
             (&raw mut (*this).inputs).write(ManuallyDrop::into_inner(inputs));
             if let Some(last) = last {
-                attach(last);
+                add_edge(last);
             }
             if (ready > 0 || count == 0)
                 && let Some(task) = Countdown::arrive(join, ready)
@@ -96,8 +92,8 @@ impl<I: Handles, F> Gather<I, F> {
     }
 
     /// # Safety
-    /// The countdown has ended, and the caller is its task.
-    #[inline(always)]
+    /// `start` filled `this` in, the countdown has ended, and this is its task's one call.
+    #[inline]
     unsafe fn take(this: *mut Self) -> (I, F) {
         // SAFETY: every edge has fired, so all that `start` wrote is ours, references included.
         unsafe {
@@ -113,33 +109,28 @@ impl<I: Handles, F> Gather<I, F> {
     }
 }
 
-#[inline(always)]
-fn countdown(vtable: *const TaskVTable, count: u32, device: DeviceRef) -> Countdown {
-    Countdown {
-        task: TaskHeader { vtable },
-        missing: AtomicU32::new(count),
-        device: device.id(),
-    }
-}
-
 struct Joined<I, F, R>(PhantomData<(I, F, R)>);
 
 impl<I: Handles, F: FnOnce(I) -> Result<R>, R: Payload> Joined<I, F, R> {
-    const VTABLE: &'static NodeVTable = &NodeVTable::new(Self::run, Shape::<Gather<I, F>, R>::free);
+    const VTABLE: &'static VTable = &VTable::of_node(Self::run, Shape::<Gather<I, F>, R>::free);
 
+    /// # Safety
+    /// `task` is the prefix of a node that `spawn_after` made, and this is its one run.
     unsafe fn run(task: NonNull<TaskHeader>) -> Option<Runnable> {
-        // SAFETY: we are the task of a node that `spawn_after` made.
+        // SAFETY: the task runs only once its countdown has ended. It owns the state, which it
+        // empties and frees, and the producer's reference.
         unsafe {
-            let cell = node::cell_of(task);
+            let cell = Cell::of_prefix(task);
             cell.header().race_check.write();
-            let (inputs, compute) = Gather::<I, F>::take(cell.body());
-            node::finish(cell, || compute(inputs))
+            let (inputs, compute) = Gather::take(Shape::<Gather<I, F>, R>::state(cell));
+            Shape::<Gather<I, F>, R>::free_state(cell);
+            Shape::<Gather<I, F>, R>::finish(cell, || compute(inputs))
         }
     }
 }
 
 /// The value that `compute` makes from `inputs`, once all are ready.
-#[inline(always)]
+#[inline]
 pub(crate) fn spawn_after<I, F, R>(device: DeviceRef, inputs: I, compute: F) -> AsyncValueRef<R>
 where
     I: Handles + Send + 'static,
@@ -147,11 +138,15 @@ where
     R: Payload,
 {
     let count = count(&inputs);
-    let prefix = countdown(Joined::<I, F, R>::VTABLE.as_task(), count, device);
-    let (cell, value) = Shape::<Gather<I, F>, R>::allocate(device, prefix);
-    // SAFETY: the node is ours, and its task's reference keeps it alive.
-    unsafe { Gather::start(cell.body(), node::prefix(cell), count, inputs, compute) };
-    value
+    let prefix = Countdown::new(Joined::<I, F, R>::VTABLE, count, device.id());
+    // SAFETY: a countdown starts with its table's `task_header`. The node is ours until `start`, and
+    // the task's reference keeps it allocated until the task has run.
+    unsafe {
+        let (cell, value) = Shape::<Gather<I, F>, R>::allocate(device, prefix);
+        let state = Shape::<Gather<I, F>, R>::state(cell);
+        Gather::start(state, cell.prefix(), count, inputs, compute);
+        value
+    }
 }
 
 /// A join that makes no value.
@@ -162,8 +157,9 @@ struct Bare<I: Handles, F> {
 }
 
 impl<I: Handles, F: FnOnce(I)> Bare<I, F> {
-    const VTABLE: &'static TaskVTable = &TaskVTable::new(|task| {
-        // SAFETY: we are the task of a block that `run_after` made, and free it once it is empty.
+    const VTABLE: &'static VTable = &VTable::of_waiter(|task| {
+        // SAFETY: only `run_after` uses this table, for a `Self` from the slab whose task runs once,
+        // when its countdown has ended. We free it after we have emptied it.
         let (inputs, waiter) = unsafe {
             let parts = Gather::take(&raw mut (*task.cast::<Self>().as_ptr()).gather);
             slab::free(task.cast(), Layout::new::<Self>());
@@ -183,10 +179,10 @@ where
 {
     let count = count(&inputs);
     let bare = slab::allocate(Layout::new::<Bare<I, F>>()).cast::<Bare<I, F>>();
-    // SAFETY: the block is fresh, and only its task frees it.
+    // SAFETY: the memory is fresh, starts with the countdown, and only its task frees it.
     unsafe {
         bare.cast()
-            .write(countdown(Bare::<I, F>::VTABLE, count, device));
+            .write(Countdown::new(Bare::<I, F>::VTABLE, count, device.id()));
         Gather::start(
             &raw mut (*bare.as_ptr()).gather,
             bare.cast(),

@@ -1,7 +1,7 @@
-//! Finds rings of indirect values, with a lock-free union-find.
+//! Finds cycles of indirect values, with a lock-free union-find.
 //!
 //! Values that point at one another form a tree whose root is its only unresolved value. Resolving
-//! that root to a value of its own tree would close a ring, so it is enough to know which values
+//! that root to a value of its own tree would close a cycle, so it is enough to know which values
 //! share a tree. Each tree is one set. Sets are joined in an order that a hash of their addresses
 //! fixes, so two threads that join the same two sets contend for one word and one of them sees that
 //! they are joined. That random order also keeps paths logarithmic, on average, with no compression.

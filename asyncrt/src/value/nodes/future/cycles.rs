@@ -1,0 +1,151 @@
+//! Drops the futures of a closed device that nothing can wake, because they await one another.
+//!
+//! A value's waiters lead to what depends on it: maps, joins, indirect values, and the wakers of
+//! futures. So a walk from each suspended future finds the wakers that cannot fire before it ends. A
+//! future may go on if it has a waker that no walk found, or one behind a future that may go on.
+//! The rest never can.
+//!
+//! A waker anywhere else counts as able to fire, as does one behind a promise or an open value,
+//! whose producer cannot be seen.
+
+use hashbrown::{HashMap, HashSet};
+
+use super::suspended;
+use super::waker::Node;
+use crate::device::DeviceRef;
+use crate::pool::{Urgency, closed};
+use crate::sync::{Mutex, global};
+use crate::value::kernel::{Cell, Link, Target, VTable};
+use crate::value::nodes::indirect;
+use crate::value::waiters::List;
+
+global! {
+    /// Two searches at once could each pause a part of one cycle, and neither see it whole.
+    static SEARCH: Mutex<()> = Mutex::new(());
+}
+
+/// What waits directly for a pending value.
+#[derive(Default)]
+struct Dependents {
+    /// Values that cannot complete before it does.
+    values: Vec<Cell>,
+    /// Paused futures, once for each waker.
+    futures: Vec<Node>,
+}
+
+#[derive(Default)]
+struct Graph {
+    /// The futures that we paused, and for each the number of its wakers that no walk has found.
+    paused: HashMap<Node, usize>,
+    /// Every value that was reached. All stay pending while the futures are paused.
+    dependents: HashMap<Cell, Dependents>,
+    unvisited: Vec<Cell>,
+}
+
+impl Graph {
+    /// Pauses a future if it is suspended. Returns whether it is paused, now or from before.
+    ///
+    /// # Safety
+    /// The node is allocated during the call.
+    unsafe fn pause(&mut self, node: Node) -> bool {
+        // SAFETY: the caller keeps the node allocated.
+        if let Some(wakers) = unsafe { node.pause() } {
+            self.paused.insert(node, wakers);
+            self.unvisited.push(node.0);
+        }
+        self.paused.contains_key(&node)
+    }
+
+    /// # Safety
+    /// `cell` is a paused future's value, or cannot complete before such a value does.
+    unsafe fn visit(&mut self, cell: Cell) {
+        let mut found = Dependents::default();
+        // SAFETY: a paused future cannot end, so the value stays pending, and its producer keeps it
+        // allocated. So do its links, the tasks that they belong to, and its lists of subscribers.
+        // Every task link and countdown starts with a `task_header`, and one whose table is a
+        // node's is that node's prefix. A waker under a list's lock keeps its node allocated.
+        unsafe {
+            for link in cell.waiters().1 {
+                let task = match Link::target(link) {
+                    Target::Task => link.cast(),
+                    Target::Edge(join) => join.cast(),
+                    Target::Callback(_) => {
+                        found.values.extend(indirect::waiting_through(link));
+                        if let Some(list) = List::at(link) {
+                            list.visit_wakers(|waker| {
+                                let node = Node::of(waker).filter(|&node| self.pause(node));
+                                found.futures.extend(node);
+                            });
+                        }
+                        continue;
+                    }
+                };
+                if VTable::of(task).is_node {
+                    found.values.push(Cell::of_prefix(task));
+                }
+            }
+        }
+        for node in &found.futures {
+            let unseen = self.paused.get_mut(node).expect("it was paused above");
+            // A waker that was cloned after the pause makes this wrap, and so count as unseen.
+            *unseen = unseen.wrapping_sub(1);
+        }
+        self.unvisited.extend(&found.values);
+        self.dependents.insert(cell, found);
+    }
+
+    /// The values that may yet complete, as far as the paused futures decide that.
+    fn live(&self) -> HashSet<Cell> {
+        let mut blockers = HashMap::<Cell, usize>::new();
+        for &value in self.dependents.values().flat_map(|found| &found.values) {
+            *blockers.entry(value).or_default() += 1;
+        }
+        let wakeable = self.paused.iter().filter(|(_, unseen)| **unseen > 0);
+        let mut next: Vec<Cell> = wakeable.map(|(node, _)| node.0).collect();
+        let mut live = HashSet::new();
+        while let Some(cell) = next.pop() {
+            if live.insert(cell) {
+                // A future needs any one of its wakers, and another value all of its inputs.
+                let Dependents { values, futures } = &self.dependents[&cell];
+                next.extend(futures.iter().map(|node| node.0));
+                for value in values {
+                    let left = blockers.get_mut(value).expect("it was counted above");
+                    *left -= 1;
+                    next.extend((*left == 0).then_some(*value));
+                }
+            }
+        }
+        live
+    }
+}
+
+/// Cancels the futures that nothing can wake, from those of `device`, which has closed.
+pub(super) fn cancel_unwakeable(device: DeviceRef) {
+    let search = SEARCH.lock();
+    let mut graph = Graph::default();
+    // SAFETY: `visit` gives only nodes that are allocated during the call.
+    suspended::visit(|node| unsafe {
+        if node.0.header().device == device.id() {
+            graph.pause(node);
+        }
+    });
+    while let Some(cell) = graph.unvisited.pop() {
+        if !graph.dependents.contains_key(&cell) {
+            // SAFETY: only paused futures and the dependents of visited values are ever listed.
+            unsafe { graph.visit(cell) };
+        }
+    }
+    let live = graph.live();
+    // SAFETY: we paused each of these, which keeps it allocated, and resume it once.
+    let resume = |node: Node| unsafe {
+        let is_open = DeviceRef::from_id(node.0.header().device).is_open();
+        node.resume(!is_open && !live.contains(&node.0))
+    };
+    let tasks: Vec<_> = graph.paused.into_keys().filter_map(resume).collect();
+    drop(search);
+    closed::defer(|| {
+        for (device, task) in tasks {
+            device.submit(task, Urgency::Parallel);
+        }
+    });
+}

@@ -1,0 +1,82 @@
+//! The futures that have suspended and not ended, so that a device can find its own as it closes.
+//!
+//! They are on doubly linked lists whose entries live in their nodes. A node's page of the slab
+//! picks the list, so threads seldom meet on one.
+
+use std::ptr::{self, NonNull};
+
+use super::waker::Node;
+use crate::sync::{CachePadded, capacity, global};
+use crate::value::spin_lock::SpinLock;
+
+const LISTS: usize = capacity(64, 1);
+
+/// The newest entry, or null. Its lock guards `newer` and `older` of every entry on the list.
+struct Head(*mut Entry);
+
+// SAFETY: it is only an address, which is used under the lock on whichever thread holds that.
+unsafe impl Send for Head {}
+
+global! {
+    static HEADS: [CachePadded<SpinLock<Head>>; LISTS] =
+        std::array::from_fn(|_| CachePadded::new(SpinLock::new(Head(ptr::null_mut()))));
+}
+
+pub(super) struct Entry {
+    node: Node,
+    newer: *mut Entry,
+    older: *mut Entry,
+}
+
+fn head(node: Node) -> &'static SpinLock<Head> {
+    &HEADS[(node.0.address() >> 14) % LISTS]
+}
+
+/// # Safety
+/// `entry` is valid for writes, is on no list, and is left alone where it is until `remove`.
+/// `node` stays allocated until then.
+#[inline]
+pub(super) unsafe fn insert(entry: NonNull<Entry>, node: Node) {
+    let mut head = head(node).lock();
+    let (newer, older) = (ptr::null_mut(), head.0);
+    // SAFETY: the entry is the caller's, and we hold the lock that keeps `older` on the list.
+    unsafe {
+        entry.write(Entry { node, newer, older });
+        if !older.is_null() {
+            (*older).newer = entry.as_ptr();
+        }
+    }
+    head.0 = entry.as_ptr();
+}
+
+/// # Safety
+/// `insert` was given these, and they have not been removed.
+#[inline]
+pub(super) unsafe fn remove(entry: NonNull<Entry>, node: Node) {
+    let mut head = head(node).lock();
+    // SAFETY: we hold the lock of the entry's list, which keeps its neighbours there too.
+    unsafe {
+        let Entry { newer, older, .. } = entry.read();
+        if !older.is_null() {
+            (*older).newer = newer;
+        }
+        match newer.is_null() {
+            true => head.0 = older,
+            false => (*newer).older = older,
+        }
+    }
+}
+
+/// Calls `f` with each listed node, which is allocated during the call. It runs under a spin lock.
+pub(super) fn visit(mut f: impl FnMut(Node)) {
+    for head in HEADS.iter() {
+        let head = head.lock();
+        let mut rest = head.0;
+        while !rest.is_null() {
+            // SAFETY: we hold the lock that keeps the entry on the list.
+            let Entry { node, older, .. } = unsafe { rest.read() };
+            f(node);
+            rest = older;
+        }
+    }
+}

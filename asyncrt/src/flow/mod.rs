@@ -7,7 +7,7 @@ mod map;
 pub(crate) mod observer;
 mod payloads;
 mod pending;
-
+mod race;
 mod spawn;
 mod split;
 mod timeout;

@@ -4,6 +4,7 @@
 mod abandonment;
 mod builder;
 mod closed_devices;
+mod closing_futures;
 mod common;
 mod completion;
 mod deep_graphs;
@@ -16,10 +17,12 @@ mod futures;
 mod idle;
 mod indirect;
 mod inputs;
+mod large_work;
 mod many_devices;
 mod maps;
 mod panics;
 #[cfg(target_os = "linux")]
+mod races;
 mod refused_threads;
 mod scheduling;
 mod seeded;

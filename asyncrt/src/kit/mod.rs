@@ -1,18 +1,26 @@
 //! The parts that a parallel compiler would otherwise build for itself.
 
+#[allow(dead_code)]
+mod buckets;
 mod computation;
 mod cycles;
 mod demand;
 mod group;
 mod handoff;
+mod index;
 mod limiter;
 mod member;
 mod memo;
 mod run;
 mod shard;
 mod sink;
+#[allow(dead_code)]
+mod table;
 
 pub use group::{Progress, TaskGroup};
 pub use limiter::Limiter;
 pub use memo::Memo;
 pub use sink::DiagnosticSink;
+
+#[cfg(feature = "query")]
+pub(crate) use {buckets::Buckets, index::Index};

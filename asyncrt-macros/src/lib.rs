@@ -6,7 +6,9 @@
 mod dataflow;
 mod entry;
 mod match_type;
+mod query;
 mod support;
+mod types;
 
 use proc_macro::TokenStream;
 
@@ -20,6 +22,12 @@ pub fn dataflow(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn main(options: TokenStream, item: TokenStream) -> TokenStream {
     entry::expand(entry::Kind::Main, options.into(), item.into()).into()
+}
+
+/// Defined in `asyncrt-macros`; the expansion needs the library to be named `asyncrt`.
+#[proc_macro_attribute]
+pub fn query(options: TokenStream, item: TokenStream) -> TokenStream {
+    query::expand(options.into(), item.into()).into()
 }
 
 /// Defined in `asyncrt-macros`; the expansion needs the library to be named `asyncrt`.

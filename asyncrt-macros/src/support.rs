@@ -2,7 +2,7 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
-use syn::{Error, Ident, Item, ItemFn, Result, Signature};
+use syn::{Error, Ident, Item, ItemFn, PatType, Result, Safety, Signature};
 
 /// Fails with `message`, pointing at `tokens`.
 pub(crate) fn reject<T>(tokens: impl ToTokens, message: impl std::fmt::Display) -> Result<T> {
@@ -29,11 +29,23 @@ pub(crate) fn reject_qualifiers(name: &str, signature: &Signature) -> Result<()>
     if let Some(token) = &signature.constness {
         return reject(token, message("const"));
     }
-    if let Some(token) = &signature.unsafety {
+    if let Safety::Unsafe(token) = &signature.safety {
         return reject(token, message("unsafe"));
     }
     if let Some(token) = &signature.abi {
         return reject(token, message("extern"));
     }
     Ok(())
+}
+
+/// Rejects a parameter that may not be there.
+pub(crate) fn reject_cfg(name: &str, parameter: &PatType) -> Result<()> {
+    let mut attributes = parameter.attrs.iter();
+    match attributes.find(|attribute| attribute.path().is_ident("cfg")) {
+        Some(cfg) => reject(
+            cfg,
+            format!("a `{name}` parameter cannot be conditional: put `cfg` on the function"),
+        ),
+        None => Ok(()),
+    }
 }

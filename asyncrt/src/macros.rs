@@ -83,6 +83,50 @@ pub use asyncrt_macros::main;
 #[doc(inline)]
 pub use asyncrt_macros::match_type;
 
+/// Turns a function into a [`Query`](crate::query::Query), whose results a database remembers.
+///
+/// The first parameter is `db: &Db`, and the others are the key. Callers pass the same arguments,
+/// and get a `Result<&V>` that lasts as long as their read. The query itself is a static with the
+/// function's name in capitals, for calls such as [`reports`](crate::query::Db::reports).
+///
+/// | You write | The static has |
+/// |---|---|
+/// | `x: T`, `x: &T` or `x: &'static U` | the key `T`, or `&'static U` |
+/// | `x: &str`, `x: &[T]` or `x: &Path` | the key `String`, `Vec<T>` or `PathBuf` |
+/// | several such parameters, or none | a tuple as its key, or `()` |
+/// | `-> Result<V>`, any `Result` whose error is `Into<Diagnostic>`, or `-> V` | the value `V` |
+///
+/// Arguments are cloned only for a new key, and by-value ones for each run.
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `uncompared` | The value need not be `PartialEq`. See [`uncompared`](crate::query::Query::uncompared). |
+/// | `on_cycle = function` | See [`on_cycle`](crate::query::Query::on_cycle). |
+/// | `keep_at_most = N` | See [`keep_at_most`](crate::query::Query::keep_at_most). |
+/// | `static = NAME` | Another name for the static. |
+///
+/// ```
+/// use asyncrt::query::{Database, Db};
+/// use asyncrt::{CpuDevice, Result};
+///
+/// #[asyncrt::query(keep_at_most = 100)]
+/// fn repeat(db: &Db, text: &str, times: usize) -> Result<String> {
+///     match times {
+///         0 => Ok(String::new()),
+///         _ => Ok(format!("{}{text}", repeat(db, text, times - 1)?)),
+///     }
+/// }
+///
+/// let device = CpuDevice::new()?;
+/// let database = Database::new(&device);
+/// assert_eq!(database.read(|db| repeat(db, "ab", 3).cloned())?, "ababab");
+/// assert_eq!(database.stats_of(&REPEAT).runs, 4);
+/// # Ok::<(), asyncrt::Diagnostic>(())
+/// ```
+#[cfg(feature = "query")]
+#[doc(inline)]
+pub use asyncrt_macros::query;
+
 /// Runs a test on a pool, and then on [seeded](crate::DeviceBuilder::seeded) devices, each of which
 /// runs the tasks in an order of its own.
 ///

@@ -9,8 +9,8 @@ use syn::spanned::Spanned;
 use syn::{Block, FnArg, Generics, Ident, Pat, PatType, Type, parse_quote};
 
 use super::parse::{Node, Parameter};
-use super::types::first_impl_trait;
 use crate::support::local;
+use crate::types::first_impl_trait;
 
 /// The longest tuple that is `Inputs`.
 const MAX_TUPLE: usize = 8;

@@ -2,7 +2,6 @@
 
 mod emit;
 mod parse;
-mod types;
 mod validate;
 
 use proc_macro2::TokenStream;

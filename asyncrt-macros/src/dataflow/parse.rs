@@ -1,12 +1,12 @@
 //! Sorts a function's parameters into inputs and captures, and finds the type of its result.
 
 use proc_macro2::TokenStream;
-use syn::{FnArg, GenericArgument, ItemFn, PatType, PathArguments, Result, ReturnType, Type};
+use syn::{FnArg, ItemFn, PatType, Result, ReturnType, Type};
 use syn::{TypeReference, parse_quote};
 
 use super::NAME;
-use super::types::{bare, is_static};
 use crate::support::{parse_function, reject};
+use crate::types::{bare, is_static, success_type};
 
 pub(super) struct Node {
     pub(super) function: ItemFn,
@@ -68,24 +68,5 @@ fn parameter(argument: &FnArg) -> Option<Parameter> {
     Some(Parameter {
         written: written.clone(),
         input,
-    })
-}
-
-/// The `T` of a type named `Result`. An alias without arguments is taken to hold `()`.
-fn success_type(returned: &Type) -> Option<Type> {
-    let Type::Path(path) = returned else {
-        return None;
-    };
-    let name = path
-        .path
-        .segments
-        .last()
-        .filter(|name| name.ident == "Result")?;
-    let PathArguments::AngleBracketed(arguments) = &name.arguments else {
-        return Some(parse_quote!(()));
-    };
-    arguments.args.iter().find_map(|argument| match argument {
-        GenericArgument::Type(ty) => Some(ty.clone()),
-        _ => None,
     })
 }

@@ -4,8 +4,8 @@ use syn::{Error, Result, Signature};
 
 use super::NAME;
 use super::parse::{Node, Parameter};
-use super::types::{first_borrow, first_impl_trait, sized_alternative};
-use crate::support::{reject, reject_qualifiers};
+use crate::support::{reject, reject_cfg, reject_qualifiers};
+use crate::types::{first_borrow, first_impl_trait, sized_alternative};
 
 pub(super) fn validate(node: &Node) -> Result<()> {
     let signature = &node.function.sig;
@@ -61,17 +61,7 @@ fn check_signature(signature: &Signature) -> Result<()> {
 }
 
 fn check_parameter(parameter: &Parameter) -> Result<()> {
-    if let Some(cfg) = parameter
-        .written
-        .attrs
-        .iter()
-        .find(|attribute| attribute.path().is_ident("cfg"))
-    {
-        return reject(
-            cfg,
-            format!("a `{NAME}` parameter cannot be conditional: put `cfg` on the function"),
-        );
-    }
+    reject_cfg(NAME, &parameter.written)?;
     if let Some(input) = &parameter.input {
         if input.mutability.is_some() {
             return reject(

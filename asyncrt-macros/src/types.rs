@@ -3,11 +3,12 @@
 use proc_macro2::TokenStream;
 use quote::ToTokens;
 use syn::visit::{self, Visit};
+use syn::{GenericArgument, PathArguments, parse_quote};
 use syn::{Lifetime, ParenthesizedGenericArguments, TraitBound, Type};
-use syn::{TypeBareFn, TypeImplTrait, TypeReference};
+use syn::{TypeFnPtr, TypeImplTrait, TypeReference};
 
 /// `ty` without parentheses, or the invisible ones that `macro_rules!` puts around a `$ty`.
-pub(super) fn bare(ty: &Type) -> &Type {
+pub(crate) fn bare(ty: &Type) -> &Type {
     match ty {
         Type::Paren(inner) => bare(&inner.elem),
         Type::Group(inner) => bare(&inner.elem),
@@ -15,12 +16,12 @@ pub(super) fn bare(ty: &Type) -> &Type {
     }
 }
 
-pub(super) fn is_static(lifetime: &Lifetime) -> bool {
+pub(crate) fn is_static(lifetime: &Lifetime) -> bool {
     lifetime.ident == "static"
 }
 
 /// The owned type to suggest in place of `ty`, if `ty` is plainly unsized.
-pub(super) fn sized_alternative(ty: &Type) -> Option<&'static str> {
+pub(crate) fn sized_alternative(ty: &Type) -> Option<&'static str> {
     match bare(ty) {
         Type::Slice(_) => Some("Vec<T>"),
         Type::TraitObject(_) => Some("Box<dyn Trait + Send + Sync>"),
@@ -30,7 +31,7 @@ pub(super) fn sized_alternative(ty: &Type) -> Option<&'static str> {
 }
 
 /// The first reference or lifetime in `ty` that keeps it from being `'static`.
-pub(super) fn first_borrow(ty: &Type) -> Option<TokenStream> {
+pub(crate) fn first_borrow(ty: &Type) -> Option<TokenStream> {
     struct Search(Option<TokenStream>);
     impl Visit<'_> for Search {
         fn visit_lifetime(&mut self, lifetime: &Lifetime) {
@@ -45,7 +46,7 @@ pub(super) fn first_borrow(ty: &Type) -> Option<TokenStream> {
             visit::visit_type_reference(self, reference);
         }
         // `fn(&T)`, `Fn(&T)` and `for<'a> Trait<'a>` bind lifetimes of their own.
-        fn visit_type_bare_fn(&mut self, _: &TypeBareFn) {}
+        fn visit_type_fn_ptr(&mut self, _: &TypeFnPtr) {}
         fn visit_parenthesized_generic_arguments(&mut self, _: &ParenthesizedGenericArguments) {}
         fn visit_trait_bound(&mut self, bound: &TraitBound) {
             if bound.lifetimes.is_none() {
@@ -59,7 +60,7 @@ pub(super) fn first_borrow(ty: &Type) -> Option<TokenStream> {
 }
 
 /// The first `impl Trait` in `ty`.
-pub(super) fn first_impl_trait(ty: &Type) -> Option<&TypeImplTrait> {
+pub(crate) fn first_impl_trait(ty: &Type) -> Option<&TypeImplTrait> {
     struct Search<'a>(Option<&'a TypeImplTrait>);
     impl<'a> Visit<'a> for Search<'a> {
         fn visit_type_impl_trait(&mut self, found: &'a TypeImplTrait) {
@@ -69,4 +70,23 @@ pub(super) fn first_impl_trait(ty: &Type) -> Option<&TypeImplTrait> {
     let mut search = Search(None);
     search.visit_type(ty);
     search.0
+}
+
+/// The `T` of a type named `Result`. An alias without arguments is taken to hold `()`.
+pub(crate) fn success_type(returned: &Type) -> Option<Type> {
+    let Type::Path(path) = returned else {
+        return None;
+    };
+    let name = path
+        .path
+        .segments
+        .last()
+        .filter(|name| name.ident == "Result")?;
+    let PathArguments::AngleBracketed(arguments) = &name.arguments else {
+        return Some(parse_quote!(()));
+    };
+    arguments.args.iter().find_map(|argument| match argument {
+        GenericArgument::Type(ty) => Some(ty.clone()),
+        _ => None,
+    })
 }

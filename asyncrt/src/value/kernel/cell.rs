@@ -44,7 +44,8 @@ impl Header {
         self.count.get()
     }
 
-    /// Adds a reference. If nobody takes it, the value is leaked.
+    /// Adds a reference. A header is borrowed from a reference, so this makes one from another
+    /// (rule 1). If nobody takes the new one, the value is leaked.
     #[inline]
     pub(in crate::value) fn retain(&self) {
         self.count.add(1);
@@ -159,21 +160,24 @@ impl Cell {
 
     /// A pending, open value for a `T`, with one reference.
     #[inline]
-    pub(in crate::value) fn open<T: 'static>(device: DeviceId) -> Self {
+    pub(in crate::value) fn open<T: Send + Sync + 'static>(device: DeviceId) -> Self {
         let count = Count::new(1, Kind::Open);
         Self::plain::<T>(Word::EMPTY, count, TypeId::of::<T>(), device)
     }
 
     /// A pending value for a `T`, with two references, of which one is the producer's.
     #[inline]
-    pub(in crate::value) fn promised<T: 'static>(device: DeviceId) -> Self {
+    pub(in crate::value) fn promised<T: Send + Sync + 'static>(device: DeviceId) -> Self {
         let count = Count::new(2, Kind::Promised);
         Self::plain::<T>(Word::EMPTY, count, TypeId::of::<T>(), device)
     }
 
     /// An available value, with one reference.
     #[inline]
-    pub(in crate::value) fn available<T: 'static>(device: DeviceId, payload: T) -> Self {
+    pub(in crate::value) fn available<T: Send + Sync + 'static>(
+        device: DeviceId,
+        payload: T,
+    ) -> Self {
         let count = Count::new(1, Kind::Open);
         let cell = Self::plain::<T>(Word::AVAILABLE, count, TypeId::of::<T>(), device);
         // SAFETY: nobody else knows of the value yet, and its body has room for a `T`.

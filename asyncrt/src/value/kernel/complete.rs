@@ -1,7 +1,7 @@
 //! Completing a value, in three steps, and disposing of its last reference.
 //!
 //! 1. [`Claim::new`] takes `BUSY`, and with it the list and the body. It moves the inline waiter
-//!    out of the body and onto the list.
+//!    out of the body and to the front of the list.
 //! 2. A method of [`Claim`] writes the outcome.
 //! 3. [`Filled::publish`] asks each waiter how many references it takes, sets the count to match,
 //!    and stores the ready word. That store is its last access to the value, and only after it does
@@ -96,11 +96,11 @@ impl Claim {
         Filled(self, Word::ERROR)
     }
 
-    /// Makes the value stand for `holder`.
+    /// Makes the value stand for `holder`, the value whose body holds the payload.
     ///
     /// # Safety
     /// The caller gives up a reference to `holder`, which it has seen hold a payload in its own
-    /// body. If this value has or reports a type, the payload is of that type.
+    /// body. If this value has a type, or a handle may have been given one, the payload is of it.
     pub(in crate::value) unsafe fn forward(self, holder: Cell) -> Filled {
         Filled(self, Word::forwarded(holder.0))
     }
@@ -121,11 +121,12 @@ impl Filled {
         while let Some(link) = NonNull::new(rest) {
             // SAFETY: the claim owns the links (rule 5), and this is the only walk that asks them.
             unsafe {
-                wanted += Link::claim(link);
+                wanted += Link::wanted(link);
                 rest = (*rest).next;
             }
         }
-        // Rule 6. Our own reference goes to one of the waiters, if any wants one.
+        // Rule 6. Our own reference goes to one of the waiters, if any wants one. So we either
+        // release or add, and never add without a reference.
         let is_last = wanted == 0 && header.count.release();
         if wanted > 1 {
             header.count.add(wanted - 1);

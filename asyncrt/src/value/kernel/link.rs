@@ -9,12 +9,19 @@ use crate::pool::DeviceId;
 use crate::sync::{AcqRel, Acquire, AtomicU32, RaceCheck};
 use crate::task::{Runnable, TaskHeader};
 
+/// One entry of a list.
+///
+/// # Firing
+///
+/// Whoever lists a link vouches that it may fire on any thread at any later time. It stays allocated
+/// until then. A task link's task can run once it is given a reference. An edge's join is alive, and
+/// has not counted that input. A callback's functions can be called with the link.
 #[repr(C, align(8))]
 #[expect(missing_debug_implementations, reason = "only a sealed trait names it")]
 pub struct Link {
     /// A pointer with one of the tags below. In a task link it is also the task's header.
     target: *const (),
-    /// The next older link. When a task link fires, this becomes the value.
+    /// The next link, which in a pending value's list is older. When a task link fires, this becomes the value.
     pub(super) next: *mut Link,
     race_check: RaceCheck,
 }
@@ -22,7 +29,7 @@ pub struct Link {
 const TASK: usize = 0;
 const EDGE: usize = 1;
 const CALLBACK: usize = 2;
-/// An edge that claims no reference, as its join has a handle all along.
+/// An edge that wants no reference, as its join has a handle all along.
 const BORROWED_EDGE: usize = 3;
 const TAG: usize = 0b11;
 
@@ -43,16 +50,17 @@ pub(in crate::value) enum Target {
 pub(in crate::value) struct CallbackVTable {
     /// Says how many references the waiter takes. It is called before the value is ready, while
     /// others may spin, so it must not run users' code.
-    pub(in crate::value) claim: unsafe fn(NonNull<Link>) -> usize,
+    pub(in crate::value) wanted: unsafe fn(NonNull<Link>) -> usize,
     /// Called once the value is ready. Unless the waiter took a reference, the value may be gone.
     /// If it completes another value, it returns that one's waiters, so that chains run in a loop.
     pub(in crate::value) fire: unsafe fn(NonNull<Link>, Cell) -> Option<Woken>,
 }
 
-/// The waiters of a value that has just become ready: claimed, and not yet fired.
+/// The waiters of a value that has just become ready. Their references are counted, and they have
+/// not fired.
 #[must_use = "the waiters must be dispatched"]
 pub(in crate::value) struct Woken {
-    /// Allocated only while a waiter that claimed a reference has not fired, or if `is_last`.
+    /// Allocated only while a waiter that wanted a reference has not fired, or if `is_last`.
     pub(super) value: Cell,
     pub(super) device: DeviceId,
     pub(super) links: *mut Link,
@@ -142,12 +150,12 @@ impl Link {
     /// # Safety
     /// The caller is the completer, and has not asked before.
     #[inline]
-    pub(super) unsafe fn claim(this: NonNull<Self>) -> usize {
-        // SAFETY: the link is the completer's (rule 5), and this is its one claim.
+    pub(super) unsafe fn wanted(this: NonNull<Self>) -> usize {
+        // SAFETY: the link is the completer's (rule 5), and is asked only this once.
         unsafe {
             (*this.as_ptr()).race_check.write();
             match Self::target(this) {
-                Target::Callback(vtable) => (vtable.claim)(this),
+                Target::Callback(vtable) => (vtable.wanted)(this),
                 _ => usize::from((*this.as_ptr()).target.addr() & TAG != BORROWED_EDGE),
             }
         }

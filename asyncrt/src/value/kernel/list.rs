@@ -41,7 +41,7 @@ impl Cell {
     /// the caller's.
     ///
     /// # Safety
-    /// The caller has a reference, and owns `link`, which stays allocated until it fires.
+    /// The caller has a reference, and gives up `link`, which is [fit to fire](Link#firing).
     #[inline]
     #[must_use = "a waiter that was not added must be served"]
     pub(in crate::value) unsafe fn push(self, link: NonNull<Link>) -> bool {
@@ -78,7 +78,7 @@ impl Cell {
     /// The caller has a reference until it unlocks. `vtable` can run a `Waiter<InlineSpace>` that
     /// holds an `F`.
     #[inline]
-    pub(in crate::value) unsafe fn lock_with_inline<F>(
+    pub(in crate::value) unsafe fn lock_with_inline<F: Send + 'static>(
         self,
         vtable: &'static VTable,
         closure: F,
@@ -131,14 +131,14 @@ impl Cell {
 }
 
 impl Locked {
-    /// The newest link, which cannot be claimed while we hold the lock.
+    /// The newest link, which no completer can touch while we hold the lock.
     #[inline]
     pub(in crate::value) fn newest(&self) -> Option<NonNull<Link>> {
         NonNull::new(self.word.pointer())
     }
 
     /// # Safety
-    /// The caller owns `link`, which stays allocated until it fires.
+    /// The caller gives up `link`, which is [fit to fire](Link#firing).
     #[inline]
     pub(in crate::value) unsafe fn push(&mut self, link: NonNull<Link>) {
         // SAFETY: the link is not in the list yet, so it is still the caller's (rule 5).

@@ -3,8 +3,8 @@
 //! | State | Meaning | Pointer | Moves to |
 //! |---|---|---|---|
 //! | 0 `EMPTY` | pending, no waiter, body free | null | 1, 2, or ready |
-//! | 1 `BUSY` | pending, and one thread has the body and the list | null | 2, 3, or ready |
-//! | 2 `LISTED` | pending, no inline waiter | newest link, or null | 1, 2, or ready |
+//! | 1 `BUSY` | pending, and one thread has the body and the list | null | 0, 2, 3, or ready |
+//! | 2 `LISTED` | pending, no inline waiter; a node with a task starts here | newest link, or null | 1, 2, or ready |
 //! | 3 `INLINE` | pending, first waiter in the body | newest link, or null | 1, 3, or ready |
 //! | 5 `FORWARDED` | ready, and another value holds the payload | that value | |
 //! | 6 `AVAILABLE` | ready, payload in the body | null | |
@@ -13,7 +13,7 @@
 //! A link is added by one compare-and-swap, which reads no other link, so it cannot meet one that
 //! a completer has freed.
 //!
-//! `BUSY` is a spin lock. A completer holds it for one walk of the list. A waiter holds it to write
+//! `BUSY` is a spin lock. A completer holds it to move the payload in and walk the list once. A waiter holds it to write
 //! itself into the body, to look at the newest link, or to give up its reference as it joins the
 //! list. No closure, waker or destructor of the user's runs under it, though its holder may
 //! allocate, and tell a recorder. The owner of the only reference has nobody to exclude, and goes
@@ -71,7 +71,7 @@ impl Word {
         self.0 & STATE == INLINE
     }
 
-    /// The newest link of a pending value, or the holder of a forwarded one. Otherwise null.
+    /// The newest link of a pending value, or where a forwarded one's payload is. Otherwise null.
     #[inline]
     pub(super) fn pointer<T>(self) -> *mut T {
         ptr::with_exposed_provenance_mut(self.0 & !STATE)
@@ -144,7 +144,8 @@ impl StateWord {
     #[inline]
     pub(super) fn replace(&self, old: Word, new: Word) -> bool {
         // ORDERING: Release hands the new link to the Acquire in `load`. A later compare-and-swap
-        // continues the release sequence, so whoever sees a newer link sees this one too.
+        // continues the release sequence, and a thread that locks acquires it and releases it again
+        // in `store`. Either way, whoever sees a newer link sees this one too.
         self.0
             .compare_exchange(old.0, new.0, Release, Relaxed)
             .is_ok()
@@ -156,7 +157,8 @@ impl StateWord {
         // ORDERING: Release hands the body, the count and the links to `load` and `try_lock`.
         #[cfg(not(loom))]
         self.0.store(word.0, Release);
-        // Loom does not order a plain store against a racing compare-and-swap of the same word.
+        // Loom does not order a plain store against a racing compare-and-swap of the same word. The swap
+        // also continues a release sequence, which the proof in `replace` does not rely on.
         #[cfg(loom)]
         self.0.swap(word.0, Release);
     }

@@ -45,7 +45,7 @@ impl Woken {
         let link = NonNull::new(self.links)?;
         // SAFETY: the link is ours until it fires (rule 5), and we take it off the list first, so
         // it fires once and is not read afterwards. `publish` set aside the references that it
-        // claimed (rule 6). A join is allocated until its last edge has been counted.
+        // wanted (rule 6). A join is allocated until its last edge has been counted.
         Some(unsafe {
             self.links = (*link.as_ptr()).next;
             match Link::target(link) {
@@ -62,7 +62,7 @@ impl Woken {
         })
     }
 
-    /// Turns the waiters round, so that the oldest fires first.
+    /// Turns the waiters round, so that the oldest link fires first, and the inline waiter last.
     pub(in crate::value) fn reverse(&mut self) {
         let mut rest = mem::replace(&mut self.links, ptr::null_mut());
         while !rest.is_null() {

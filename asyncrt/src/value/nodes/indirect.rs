@@ -59,9 +59,9 @@ static INDIRECT: VTable = VTable::of_node(
 );
 
 static FORWARD: CallbackVTable = CallbackVTable {
-    claim: |_| 1,
+    wanted: |_| 1,
     // SAFETY: `resolve` put this link, inside its value, on the target's list, and left the
-    // producer's reference with it. We claimed a reference to the target.
+    // producer's reference with it. We asked for a reference to the target.
     fire: |link, target| unsafe {
         let producer = Unresolved::adopt(Cell(link.byte_sub(LINK_AT).cast()));
         Some(producer.forward(AnyAsyncValueRef::adopt(target)).publish())

@@ -11,8 +11,8 @@ use crate::value::kernel::{Cell, Link};
 /// the caller's.
 ///
 /// # Safety
-/// The caller has a reference to `cell`, and if `give_up` owns it as a handle does. It owns `link`,
-/// which stays allocated until it fires.
+/// The caller has a reference to `cell`, and if `give_up` owns it as a handle does. It gives up
+/// `link`, which is [fit to fire](Link#firing).
 #[inline]
 #[must_use = "a waiter that was not added must be served"]
 pub(in crate::value) unsafe fn attach(cell: Cell, give_up: bool, link: NonNull<Link>) -> bool {

@@ -29,7 +29,7 @@ unsafe fn notify(link: NonNull<Link>) {
 }
 
 static NOTIFY: CallbackVTable = CallbackVTable {
-    claim: |_| 0,
+    wanted: |_| 0,
     fire: |link, _| {
         // SAFETY: only a `Notifier` has this table, and a link that fires is ours (rule 5).
         unsafe { notify(link) };

@@ -85,7 +85,7 @@ type Shared = Waiter<SpinLock<State>>;
 pub(in crate::value) struct List(NonNull<Shared>);
 
 static LIST: CallbackVTable = CallbackVTable {
-    claim: |link| {
+    wanted: |link| {
         // SAFETY: only a list has this table, and none is freed before it has fired.
         let mut state = unsafe { List(link.cast()).lock() };
         state.phase = Phase::Claimed;

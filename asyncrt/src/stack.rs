@@ -55,12 +55,20 @@ pub(crate) fn for_tasks<R>(promised: usize, f: impl FnOnce() -> R) -> R {
     result.expect("`grow` calls its function")
 }
 
+/// Whether every call of [`for_tasks`] from here would have to map a segment.
+pub(crate) fn is_short(promised: usize) -> bool {
+    !cfg!(loom) && stacker::remaining_stack().unwrap_or(0) < least(promised)
+}
+
+fn least(promised: usize) -> usize {
+    promised - promised / 32
+}
+
 #[cold]
 fn may_stay(promised: usize, left: usize) -> bool {
     std::thread_local!(static DRAW: Cell<u32> = const { Cell::new(1) });
-    let bottom = promised - promised / 32;
     let band = (promised / 32).max(MIN_BAND);
-    let Some(above) = left.checked_sub(bottom) else {
+    let Some(above) = left.checked_sub(least(promised)) else {
         return false;
     };
     // A linear congruential generator, whose high bits are the good ones.

@@ -21,20 +21,8 @@ impl DeviceRef {
         open.timers.set(delay, action)
     }
 
-    /// Calls `callback` with a `Cancelled` error as the device begins to close, or at once if it has.
-    /// What it queues takes part in the shutdown.
-    #[allow(dead_code)]
-    pub(crate) fn on_close(self, callback: Callback) -> Option<Alarm> {
-        let Some(open) = table::enter(self.id()) else {
-            callback(Err(Timers::closed()));
-            return None;
-        };
-        Some(open.timers.on_close(callback))
-    }
-
     /// As `submit`, for a waker, whose caller may hold a lock that the task takes. So a closed
     /// device's task runs on another thread, unless this one is in a loop that will come to it.
-    #[allow(dead_code)]
     #[inline]
     pub(crate) fn submit_woken(self, task: Runnable) {
         context::with_worker(self.id(), |worker| match worker {

@@ -5,6 +5,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::inputs::{Inputs, outcome};
+use super::observer;
 use super::pending::{Pending, pending};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
@@ -25,6 +26,20 @@ fn timed_out(limit: Duration) -> Diagnostic {
 #[cfg_attr(debug_assertions, track_caller)]
 fn site() -> Option<Site> {
     cfg!(debug_assertions).then_some(Location::caller())
+}
+
+/// Runs the part of a call that may run other tasks. If a future made the call, its observer hears
+/// nothing of those, but does hear of the call's own failure.
+#[inline]
+fn blocking<R>(f: impl FnOnce() -> Result<R>) -> Result<R> {
+    observer::unobserved(f).inspect_err(observer::met)
+}
+
+#[inline]
+fn took(inputs: &(impl Inputs + ?Sized)) {
+    if observer::current().is_some() {
+        inputs.visit(&mut |input, _| observer::took(input));
+    }
 }
 
 impl DeviceRef {
@@ -73,6 +88,7 @@ impl DeviceRef {
     pub fn wait<I: Inputs + ?Sized>(self, inputs: &I) -> Result<I::Values<'_>> {
         probe!(let _waiting = hooked::waiting(self, inputs));
         self.wait_for(pending(inputs), Mode::Value, site())?;
+        took(inputs);
         probe!(hooked::consumed(self, inputs));
         outcome(inputs)
     }
@@ -89,13 +105,14 @@ impl DeviceRef {
         limit: Duration,
     ) -> Result<I::Values<'_>> {
         probe!(let _waiting = hooked::waiting(self, inputs));
-        if !self.block_for(
-            pending(inputs),
-            Mode::Value,
-            Instant::now().checked_add(limit),
-        )? {
-            return Err(timed_out(limit));
-        }
+        let deadline = Instant::now().checked_add(limit);
+        blocking(
+            || match self.block_for(pending(inputs), Mode::Value, deadline)? {
+                true => Ok(()),
+                false => Err(timed_out(limit)),
+            },
+        )?;
+        took(inputs);
         probe!(hooked::consumed(self, inputs));
         outcome(inputs)
     }
@@ -107,7 +124,9 @@ impl DeviceRef {
     #[cfg_attr(any(feature = "profile", debug_assertions), track_caller)]
     pub fn wait_owned<T: Send + Sync + 'static>(self, value: AsyncValueRef<T>) -> Result<T> {
         probe!(let _waiting = hooked::waiting(self, &value));
-        let value = self.receive(value, site())?;
+        let site = site();
+        let value = blocking(|| self.receive(value, site))?;
+        observer::took(value.as_any());
         probe!(value.as_any().note_consumed());
         value.into_payload()
     }
@@ -150,16 +169,19 @@ impl DeviceRef {
     pub fn donate_until<I: Inputs + ?Sized>(self, inputs: &I) -> Result<I::Values<'_>> {
         probe!(let _waiting = hooked::waiting(self, inputs));
         self.wait_for(pending(inputs), Mode::Donate, site())?;
+        took(inputs);
         probe!(hooked::consumed(self, inputs));
         outcome(inputs)
     }
 
     fn wait_for(self, mut pending: Pending<'_>, mode: Mode, site: Option<Site>) -> Result<()> {
-        if !pending.is_empty() {
-            self.run_unstarted(&mut pending);
-            context::blocking_at(site, || self.block_for(pending, mode, None))?;
+        if pending.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        blocking(|| {
+            self.run_unstarted(&mut pending);
+            context::blocking_at(site, || self.block_for(pending, mode, None)).map(drop)
+        })
     }
 
     /// Inside one of this device's tasks, runs those of `inputs` that are spawned and not started.

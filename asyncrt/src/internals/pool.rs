@@ -1,9 +1,24 @@
-//! The queues and the signal.
+//! The queues, the signal, and a jobserver's tokens.
 
 use std::sync::Arc;
 
-use crate::pool::{DeviceId, Mode, Wait, deque, injector, signal};
+use crate::DeviceRef;
+use crate::pool::{DeviceId, Mode, Pool, Wait, deque, injector, signal};
 use crate::task;
+
+/// Puts an idle pool under a jobserver that has a token only when [`grant_token`] gives one.
+pub fn require_tokens(device: DeviceRef) {
+    pool_of(device).require_tokens(|| ());
+}
+
+pub fn grant_token(device: DeviceRef, token: impl Send + 'static) {
+    pool_of(device).grant(Box::new(token));
+}
+
+fn pool_of(device: DeviceRef) -> Arc<Pool> {
+    let core = device.core().expect("an open device");
+    core.scheduler.clone().as_pool().expect("a pool")
+}
 
 pub struct Task(task::Runnable);
 

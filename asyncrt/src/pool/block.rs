@@ -39,7 +39,6 @@ pub(crate) fn block(wait: &Wait, scheduler: impl Fn() -> Option<Arc<dyn Schedule
 }
 
 /// Blocks until another thread, which is running, sets `signal`. No task runs on top of the caller.
-#[allow(dead_code)]
 pub(crate) fn block_for_thread(signal: &Arc<Signal>) {
     let wait = Wait::new(DeviceId::NONE, signal.clone(), Mode::Thread);
     block(&wait, || None).expect("a wait for a thread cannot fail");

@@ -121,6 +121,7 @@ pub(crate) fn running() -> Option<DeviceId> {
 }
 
 /// Gives `f` the innermost frame.
+#[inline]
 pub(crate) fn with_frame<R>(f: impl FnOnce(Option<&Frame<'_>>) -> R) -> R {
     let frame = CONTEXT.with(|context| context.frame.get());
     // SAFETY: the pointer is null, or leads to a local of an `enter` that is beneath us on this
@@ -176,7 +177,11 @@ pub(crate) fn let_outside_work_start() -> bool {
 }
 
 /// Runs `f`, which blocks for the user's call at `site`.
+#[inline]
 pub(crate) fn blocking_at<R>(site: Option<Site>, f: impl FnOnce() -> R) -> R {
+    if !cfg!(debug_assertions) {
+        return f();
+    }
     CONTEXT.with(|context| {
         let _site = Restore::set(&context.site, site);
         f()

@@ -60,41 +60,46 @@ impl Attention {
     }
 }
 
-/// Times one wait of outside work. While its calls come microseconds apart, it reads the clock on
-/// only one in [`STRIDE`](Self::STRIDE).
+/// While a [`Stopwatch`] is quick, its user reads it only once in this many tasks.
+pub(super) const STRIDE: usize = 8;
+
+/// Times the waits of outside work, and notices when the tasks in between are too short to be worth
+/// a reading each.
 #[derive(Default)]
 pub(super) struct Stopwatch {
-    /// The first reading and the last.
-    readings: Cell<Option<(Instant, Instant)>>,
-    /// The calls since two readings were last far apart.
-    quick_calls: Cell<usize>,
+    /// The first reading of this wait.
+    first: Cell<Option<Instant>>,
+    last: Cell<Option<Instant>>,
+    /// How many readings in a row came within [`QUICK`](Self::QUICK) of the one before.
+    quick_readings: Cell<u8>,
 }
 
 impl Stopwatch {
-    const STRIDE: usize = 8;
-    const QUICK: Duration = Duration::from_micros(20);
+    const QUICK: Duration = Duration::from_micros(100);
 
+    /// Ends the present wait.
     pub(super) fn reset(&self) {
-        self.readings.set(None);
-        self.quick_calls.set(0);
+        self.first.set(None);
     }
 
-    /// Whether the [`GRACE`] has passed since the first call. If so, the next call is a first again.
+    pub(super) fn is_quick(&self) -> bool {
+        self.quick_readings.get() >= 16
+    }
+
+    /// Reads the clock. If the [`GRACE`] has passed since the wait began, ends it and returns true.
     pub(super) fn has_run_out(&self) -> bool {
-        let calls = self.quick_calls.replace(self.quick_calls.get() + 1);
-        if !HAS_CLOCK || (calls > 2 * Self::STRIDE && !calls.is_multiple_of(Self::STRIDE)) {
+        if !HAS_CLOCK {
             return false;
         }
         let now = Instant::now();
-        let (first, last) = self.readings.get().unwrap_or((now, now));
-        self.readings.set(Some((first, now)));
-        if now - last > Self::QUICK {
-            self.quick_calls.set(0);
-        }
-        let run_out = now - first >= GRACE;
-        if run_out {
-            self.reset();
-        }
+        let first = self.first.get().unwrap_or(now);
+        let run_out = now >= first + GRACE;
+        self.first.set((!run_out).then_some(first));
+        let last = self.last.replace(Some(now));
+        let quick = !run_out && last.is_some_and(|last| now <= last + Self::QUICK);
+        let readings = self.quick_readings.get();
+        self.quick_readings
+            .set(if quick { readings.saturating_add(1) } else { 0 });
         run_out
     }
 }

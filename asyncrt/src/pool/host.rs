@@ -1,6 +1,14 @@
 //! Runs a device's tasks on a pool that the application already has.
+//!
+//! A host's threads often have less stack than the device promises, and mapping a segment for each
+//! task would cost far more than a small task does. So once that has happened often, new tasks go to
+//! a queue of the device's, and the host gets a *ticket* for each. A ticket that has to map a segment
+//! runs queued tasks on it for a short while, and one that finds the queue empty does nothing. There
+//! are never fewer tickets out than tasks queued.
 
+use std::collections::VecDeque;
 use std::fmt;
+use std::time::{Duration, Instant};
 
 use super::lane::WorkerStats;
 use super::ledger::{Activity, Ledger};
@@ -15,6 +23,11 @@ use crate::stack;
 use crate::sync::{Acquire, Arc, AtomicUsize, Mutex, Relaxed, Release};
 use crate::task::{self, catch};
 
+/// How many tasks map a segment of their own before the device turns to tickets.
+const MAX_LONE_SEGMENTS: usize = 256;
+/// How long a ticket goes on starting tasks before it gives the host its thread back.
+const BATCH_TIME: Duration = Duration::from_micros(500);
+
 /// A thread pool of the application's, on which a device runs its tasks.
 ///
 /// Give one to [`DeviceBuilder::work_queue`](crate::DeviceBuilder::work_queue). The device then
@@ -24,8 +37,9 @@ use crate::task::{self, catch};
 /// `wait` fails with a [`Limit`](ErrorKind::Limit) error.
 ///
 /// Tasks still get the device's [`stack_size`](crate::DeviceBuilder::stack_size). On a thread with less
-/// than that left, each one runs on a new stack segment, which takes some microseconds to map. To
-/// avoid that, give the host's threads a larger stack than the device's.
+/// than that left they run on a new stack segment, which takes some microseconds to map. After a few
+/// hundred of those, one [`Task::run`] may run several tasks, for half a millisecond, and a later one
+/// none. To avoid both, give the host's threads a larger stack than the device's.
 ///
 /// ```
 /// use asyncrt::{CpuDevice, Task, WorkQueue};
@@ -62,8 +76,13 @@ pub trait WorkQueue: Send + Sync + 'static {
 /// the dropping thread, like all work for a closed device, so nothing is lost.
 #[must_use = "dropping a task closes its device"]
 pub struct Task {
-    work: Option<task::Runnable>,
+    work: Option<Work>,
     account: Arc<Account>,
+}
+
+enum Work {
+    Own(task::Runnable),
+    Ticket,
 }
 
 /// The part of the scheduler that tasks keep alive. The host's queue is not in it, because that
@@ -78,6 +97,9 @@ struct Account {
     /// once they have stood still for long.
     started: std::sync::atomic::AtomicUsize,
     ended: std::sync::atomic::AtomicUsize,
+    /// How many tasks have mapped a segment of their own. It only picks a way to queue the next.
+    lone_segments: std::sync::atomic::AtomicUsize,
+    ticketed: Mutex<VecDeque<task::Runnable>>,
     parallelism: usize,
     on_panic: Option<PanicHandler>,
     ledger: Mutex<Ledger>,
@@ -98,15 +120,31 @@ impl Task {
     fn run_once(&mut self) {
         let Some(work) = self.work.take() else { return };
         let account = &*self.account;
-        account.started.fetch_add(1, Relaxed);
         // A host may keep a task for long after its device has closed.
-        stack::for_tasks(stack_size::of_closed(account.id), || {
-            context::enter(account.id, account, None, || {
-                closed::defer(|| context::run(work))
-            });
-        });
-        account.ended.fetch_add(1, Relaxed);
-        account.deactivate();
+        let promised = stack_size::of_closed(account.id);
+        let is_short = stack::is_short(promised);
+        match work {
+            Work::Own(task) => {
+                if is_short {
+                    account.lone_segments.fetch_add(1, Relaxed);
+                }
+                stack::for_tasks(promised, || account.run(task));
+            }
+            Work::Ticket => {
+                let Some(first) = account.take_ticketed() else {
+                    return;
+                };
+                let end = is_short.then(|| Instant::now() + BATCH_TIME);
+                stack::for_tasks(promised, || {
+                    account.run(first);
+                    while end.is_some_and(|end| Instant::now() < end)
+                        && let Some(task) = account.take_ticketed()
+                    {
+                        account.run(task);
+                    }
+                });
+            }
+        }
     }
 }
 
@@ -135,6 +173,22 @@ impl fmt::Debug for Task {
 }
 
 impl Account {
+    fn run(&self, task: task::Runnable) {
+        self.started.fetch_add(1, Relaxed);
+        context::enter(self.id, self, None, || closed::defer(|| context::run(task)));
+        self.ended.fetch_add(1, Relaxed);
+        self.deactivate();
+    }
+
+    fn take_ticketed(&self) -> Option<task::Runnable> {
+        let mut queue = self.ticketed.lock();
+        let task = queue.pop_front();
+        if queue.is_empty() {
+            queue.shrink_to(64);
+        }
+        task
+    }
+
     fn activate(&self) {
         // ORDERING: Relaxed. Whoever must see this count learns of it through the task or a lock.
         self.active.fetch_add(1, Relaxed);
@@ -217,22 +271,6 @@ impl Runner for Account {
 }
 
 impl Host {
-    pub(crate) fn new(
-        id: DeviceId,
-        queue: Arc<dyn WorkQueue>,
-        finished: Arc<Signal>,
-        close_device: fn(DeviceId),
-    ) -> Arc<Self> {
-        Self::open(
-            id,
-            queue,
-            1,
-            &ThreadConfig::default(),
-            finished,
-            close_device,
-        )
-    }
-
     pub(crate) fn open(
         id: DeviceId,
         queue: Arc<dyn WorkQueue>,
@@ -246,6 +284,8 @@ impl Host {
             active: AtomicUsize::new(0),
             started: 0.into(),
             ended: 0.into(),
+            lone_segments: 0.into(),
+            ticketed: Mutex::default(),
             parallelism,
             on_panic: config.on_panic.clone(),
             ledger: Mutex::new(Ledger::new(finished)),
@@ -273,6 +313,12 @@ impl Accounts for Host {
 impl Scheduler for Host {
     fn submit(&self, work: task::Runnable) {
         self.account.activate();
+        let work = if self.account.lone_segments.load(Relaxed) < MAX_LONE_SEGMENTS {
+            Work::Own(work)
+        } else {
+            self.account.ticketed.lock().push_back(work);
+            Work::Ticket
+        };
         let task = Task {
             work: Some(work),
             account: self.account.clone(),

@@ -51,11 +51,9 @@ mod offload;
 mod run_loop;
 mod seeded;
 mod timers;
-#[allow(dead_code)]
 mod unstarted;
 mod work_stealing;
 
-#[allow(unused_imports)]
 pub(crate) use block::{block, block_for_thread};
 pub(crate) use callback::Callback;
 pub(crate) use host::Host;
@@ -69,7 +67,6 @@ pub(crate) use shared::Pool;
 pub(crate) use signal::Signal;
 pub(crate) use threads::{Hook, ThreadConfig};
 pub(crate) use timers::{Alarm, OnDue, Timers};
-#[allow(unused_imports)]
 pub(crate) use unstarted::Unstarted;
 pub(crate) use wait::{DeviceId, Mode, Site, Wait};
 pub(crate) use worker::{Urgency, Worker};

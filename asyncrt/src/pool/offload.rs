@@ -156,7 +156,6 @@ impl Offload {
 
 impl BlockingTicket {
     /// Calls the job's callback with a `Cancelled` error, unless a thread has taken it.
-    #[allow(dead_code)]
     pub(crate) fn withdraw(&self) {
         let Some(offload) = self.offload.upgrade() else {
             return;

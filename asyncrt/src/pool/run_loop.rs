@@ -141,6 +141,8 @@ impl Worker {
 
     fn work(&self, wait: &Wait, idle_in: IdleIn, stop: impl Fn() -> bool) {
         self.keep_to_tokens(wait, idle_in, &stop);
+        let (pool_attention, lane) = (&self.pool.attention, &*self.lane);
+        let place: &(_, _, &dyn Fn() -> bool) = &(wait, idle_in, &stop);
         let mut successor = None;
         while !stop() {
             let task = match successor.take().or_else(|| self.deque.pop()) {
@@ -156,10 +158,12 @@ impl Worker {
                     None => continue,
                 },
             };
-            let count = self.lane.counters.tasks.bump();
+            let count = lane.counters.tasks.bump();
             successor = context::contain(|| task.run()).flatten();
-            if self.needs_attention(count) {
-                successor = self.between_tasks(successor, count, (wait, idle_in, &stop));
+            if count & pool_attention.mask() & lane.attention.mask() == 0
+                && !self.looked_recently(count)
+            {
+                successor = self.between_tasks(successor, count, place);
             }
         }
         if let Some(task) = successor {
@@ -167,12 +171,13 @@ impl Worker {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn between_tasks(
         &self,
         successor: Option<Runnable>,
         count: usize,
-        (wait, idle_in, stop): (&Wait, IdleIn, &dyn Fn() -> bool),
+        &(wait, idle_in, stop): &(&Wait, IdleIn, &dyn Fn() -> bool),
     ) -> Option<Runnable> {
         if !self.pool.must_yield_token(self.role) {
             return self.be_fair(successor, count);
@@ -205,7 +210,7 @@ impl Worker {
     /// Finds work, sleeping as needed. Returns nothing only when `stop` says so.
     #[inline(never)]
     fn search(&self, wait: &Wait, idle_in: IdleIn, stop: &dyn Fn() -> bool) -> Option<Work> {
-        if let Some(task) = self.take_submitted() {
+        if let Some(task) = self.take_submitted_when_idle() {
             return Some(Work::Runnable(task));
         }
         if self.role == Role::Spare {

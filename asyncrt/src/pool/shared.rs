@@ -118,12 +118,10 @@ impl Pool {
     }
 
     /// Whether a task that is submitted now would start at once. It takes no lock.
-    #[allow(dead_code)]
     pub(crate) fn has_idle_worker(&self) -> bool {
         self.hint.is_searching() || self.hint.wants_work()
     }
 
-    #[allow(dead_code)]
     pub(crate) fn forks_of(&self, worker: usize) -> Option<&Arc<ForkStack>> {
         Some(&self.workers.get(worker)?.forks)
     }

@@ -6,7 +6,7 @@ use std::mem;
 use std::sync::{OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use super::callback::{Callback, finish};
+use super::callback::finish;
 use super::context;
 use super::ledger::Hold;
 use super::reserve::RETIRE_AFTER;
@@ -61,8 +61,6 @@ pub(crate) struct Timers {
 struct State {
     /// A tree and not a heap, so that a cancelled timer gives its memory back at once.
     set: BTreeMap<Key, Entry>,
-    /// What to call when the device closes. These need no thread, and hold nothing up.
-    at_close: BTreeMap<Key, Callback>,
     serial: u64,
     /// The serial number and the number of timers, when unwanted ones were last removed.
     purged: (u64, usize),
@@ -75,11 +73,6 @@ struct State {
 }
 
 impl State {
-    fn next_key(&mut self, due: Duration) -> Key {
-        self.serial += 1;
-        (due, self.serial)
-    }
-
     /// Whether enough timers have been set since the last purge to pay for a look at every one.
     fn is_worth_purging(&self) -> bool {
         self.serial - self.purged.0 > self.purged.1 as u64
@@ -156,30 +149,18 @@ impl Timers {
         }
         let crowded = state.set.len() >= MIN_PURGE && state.is_worth_purging();
         let unwanted = if crowded { state.purge() } else { Vec::new() };
-        let key = state.next_key(due);
+        state.serial += 1;
+        let key = (due, state.serial);
         state.set.insert(key, entry);
         state.last_set = now;
         let purge_at = state.plan_purge(now);
         self.look_by(&mut state, due.min(purge_at));
         drop(state);
         unwanted.into_iter().for_each(|entry| self.cancel(entry));
-        Some(self.alarm(key))
-    }
-
-    /// Calls `callback` with a `Cancelled` error when the device closes. The caller keeps the device
-    /// open meanwhile.
-    pub(crate) fn on_close(self: &Arc<Self>, callback: Callback) -> Alarm {
-        let mut state = self.state.lock();
-        let key = state.next_key(Duration::MAX);
-        state.at_close.insert(key, callback);
-        self.alarm(key)
-    }
-
-    fn alarm(self: &Arc<Self>, key: Key) -> Alarm {
-        Alarm {
+        Some(Alarm {
             timers: Arc::downgrade(self),
             key,
-        }
+        })
     }
 
     fn call(&self, entry: Entry, turn: Result<()>) {
@@ -251,16 +232,13 @@ impl Timers {
         let mut state = self.state.lock();
         state.closed = true;
         self.look_by(&mut state, Duration::ZERO);
-        let (set, at_close) = (mem::take(&mut state.set), mem::take(&mut state.at_close));
+        let set = mem::take(&mut state.set);
         drop(state);
-        if set.is_empty() && at_close.is_empty() {
+        if set.is_empty() {
             return;
         }
         let closed = Self::closed();
         context::enter(self.id, &LastCall(&*self.scheduler), None, || {
-            for callback in at_close.into_values() {
-                context::contain(|| callback(Err(closed.clone())));
-            }
             for entry in set.into_values() {
                 self.call(entry, Err(closed.clone()));
             }
@@ -289,7 +267,6 @@ impl Alarm {
     }
 
     /// As `cancel`, if nobody could tell.
-    #[allow(dead_code)]
     pub(crate) fn cancel_if_unwanted(&self) {
         self.cancel_if(|action| action.is_unwanted());
     }
@@ -299,10 +276,6 @@ impl Alarm {
             return;
         };
         let mut state = timers.state.lock();
-        if let Some(callback) = state.at_close.remove(&self.key) {
-            drop(state);
-            return callback(Err(cancelled()));
-        }
         let entry = match state.set.entry(self.key) {
             Occupied(entry) if condition(&*entry.get().action) => entry.remove(),
             _ => return,

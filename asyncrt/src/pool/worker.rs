@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use super::deque::{self, Deque, distance};
-use super::fairness::{HAS_CLOCK, PERIOD, Stopwatch};
+use super::fairness::{HAS_CLOCK, PERIOD, STRIDE, Stopwatch};
 use super::forks::{Forker, Ownership, Stolen};
 use super::handover::Role;
 use super::injector::Mark;
@@ -48,6 +48,8 @@ pub(super) enum Work {
 #[derive(Default)]
 struct OutsideWork {
     waited: Stopwatch,
+    /// If tasks are tiny: the count of tasks when `waited` was last read.
+    read_at: Cell<Option<usize>>,
     /// While outside work has its turn: how far that goes, in the mail and in the injector.
     turn: Cell<Option<(Mark, Mark)>>,
     /// The depth when the last task started, if that went ahead.
@@ -57,6 +59,17 @@ struct OutsideWork {
     /// For [`Worker::let_outside_work_start`]: how long the injector has stood at `taken` tasks.
     stuck: Stopwatch,
     taken: Cell<usize>,
+    /// How many more of its calls need not read `stuck`.
+    skips: Cell<usize>,
+}
+
+impl OutsideWork {
+    fn forget(&self) {
+        self.waited.reset();
+        self.turn.set(None);
+        self.started_at.set(None);
+        self.unfinished.set((0, 0));
+    }
 }
 
 pub(crate) struct Worker {
@@ -130,11 +143,15 @@ impl Worker {
             return false;
         }
         let taken = pool.injector.taken();
+        let skips = outside.skips.take();
         if outside.taken.replace(taken) != taken {
             outside.stuck.reset();
-        }
-        if pool.has_workers() && outside.stuck.has_run_out() {
+        } else if skips > 0 {
+            outside.skips.set(skips - 1);
+        } else if pool.has_workers() && outside.stuck.has_run_out() {
             pool.call_extra_spare(taken);
+        } else if outside.stuck.is_quick() {
+            outside.skips.set(STRIDE - 1);
         }
         true
     }
@@ -146,10 +163,17 @@ impl Worker {
         }
     }
 
-    /// Whether the worker must call `be_fair` after its `count`th task.
+    /// Whether `be_fair` has nothing to do after the `count`th task, although a flag is raised.
     #[inline]
-    pub(super) fn needs_attention(&self, count: usize) -> bool {
-        count & self.pool.attention.mask() & self.lane.attention.mask() == 0
+    pub(super) fn looked_recently(&self, count: usize) -> bool {
+        let recent = |read_at: usize| count.wrapping_sub(read_at) < STRIDE;
+        !count.is_multiple_of(PERIOD) && self.outside.read_at.get().is_some_and(recent)
+    }
+
+    /// For a worker that has no task of its own, and so turns to outside work anyway.
+    pub(super) fn take_submitted_when_idle(&self) -> Option<Runnable> {
+        self.outside.forget();
+        self.take_submitted()
     }
 
     /// Picks the next task, from `successor` and those that could otherwise wait too long behind it.
@@ -161,7 +185,8 @@ impl Worker {
         ];
         // Each source comes first in its turn, so that none starves another.
         let by_count = || (0..3).find_map(|offset| sources[(count / PERIOD + offset) % 3]());
-        let by_time = || self.take_overdue(self.deque.len() + usize::from(successor.is_some()));
+        let by_time =
+            || self.take_overdue(count, self.deque.len() + usize::from(successor.is_some()));
         let task = count.is_multiple_of(PERIOD).then(by_count).flatten();
         let Some(task) = task.or_else(|| HAS_CLOCK.then(by_time).flatten()) else {
             return successor;
@@ -174,23 +199,21 @@ impl Worker {
 
     /// Once outside work has waited too long, gives all that is queued by then, one task a call. What
     /// comes later waits again, so a future that keeps yielding cannot take the worker over.
-    fn take_overdue(&self, depth: usize) -> Option<Runnable> {
+    fn take_overdue(&self, count: usize, depth: usize) -> Option<Runnable> {
         let (outside, mail, injector) = (&self.outside, &self.lane.mail, &*self.pool.injector);
-        let started_at = outside.started_at.take();
-        // A worker with no task of its own turns to outside work anyway.
-        if depth == 0 || !(mail.has_work() || injector.has_work()) {
-            if depth > 0 {
-                self.lower_attention();
-                self.lane.attention.lower_unless(|| mail.has_work());
-            }
-            outside.waited.reset();
-            outside.turn.set(None);
-            outside.unfinished.set((0, 0));
+        if depth == 0 {
             return None;
         }
+        if !mail.has_work() && !injector.has_work() {
+            self.lower_attention();
+            self.lane.attention.lower_unless(|| mail.has_work());
+            outside.forget();
+            return None;
+        }
+        let started_at = outside.started_at.take();
         let (unfinished, floor) = match (outside.unfinished.get(), started_at) {
             ((0, _), Some(before)) if depth > before => (1, before),
-            ((count, floor), Some(before)) if depth > before => (count + 1, floor),
+            ((n, floor), Some(before)) if depth > before => (n + 1, floor),
             ((_, floor), _) if depth <= floor => (0, 0),
             (unchanged, _) => unchanged,
         };
@@ -199,10 +222,11 @@ impl Worker {
             return None;
         }
         let new_turn = || {
-            outside
-                .waited
-                .has_run_out()
-                .then(|| (mail.mark(), injector.mark()))
+            let run_out = outside.waited.has_run_out();
+            // A jobserver's tokens are checked after every task.
+            let may_skip = outside.waited.is_quick() && !self.pool.has_jobserver.load(Relaxed);
+            outside.read_at.set(may_skip.then_some(count));
+            run_out.then(|| (mail.mark(), injector.mark()))
         };
         let turn = outside.turn.take().or_else(new_turn)?;
         let task = mail

@@ -1,9 +1,11 @@
 //! Waiting on a pool, spare threads, and shutdown.
 
+use std::sync::Arc;
+
 use asyncrt::CpuDevice;
 use asyncrt::ErrorKind::Cancelled;
-use asyncrt::internals::Clock;
-use asyncrt_loom_tests::{Data, Duty, bounded, race, start_exploring, stop_exploring};
+use asyncrt::internals::{Clock, grant_token, require_tokens};
+use asyncrt_loom_tests::{Data, Duty, Latch, bounded, race, start_exploring, stop_exploring};
 
 use crate::fixtures::{
     Value, awaited_chore, chore, expect, idle_pool, let_others_block, outcome, unwrap,
@@ -123,5 +125,79 @@ fn shutdown_against_a_hopeless_wait() {
             duty.done();
         });
         drop(device);
+    });
+}
+
+/// With no spare thread, the worker blocks all the same, and takes the queued task once it resumes.
+#[test]
+fn wait_at_the_cap_against_its_completion() {
+    bounded(2, || {
+        let builder = CpuDevice::builder().threads(1).max_spare_threads(0);
+        let device = builder.build().unwrap();
+        let (handle, (promise, value)) = (device.handle(), Value::promise(&device));
+        let (finish, finished) = awaited_chore();
+        let_others_block();
+        start_exploring();
+        device.add_task(move || {
+            handle.add_local_task(finish);
+            assert_eq!(outcome(handle.wait(&value)), Ok(7));
+        });
+        promise.emplace(Data::new(7));
+        finished.wait();
+        stop_exploring();
+    });
+}
+
+/// Both tasks write one cell with nothing but the only token to order them.
+#[test]
+fn resumed_task_against_the_task_that_has_the_token() {
+    bounded(2, || {
+        let device = idle_pool(1);
+        let (handle, (promise, value)) = (device.handle(), Value::promise(&device));
+        let (finish, finished) = awaited_chore();
+        let cell = Arc::new(Data::new(0));
+        require_tokens(handle);
+        device.add_task(move || {
+            let other = cell.clone();
+            handle.add_local_task(move || {
+                start_exploring();
+                promise.emplace(Data::new(7));
+                other.set(1);
+            });
+            assert_eq!(outcome(handle.wait(&value)), Ok(7));
+            assert_eq!(cell.get(), 1);
+            finish();
+        });
+        finished.wait();
+        stop_exploring();
+    });
+}
+
+/// The running task holds the only token until the resumed one has finished, so a grant that did
+/// not reach that one would be a deadlock.
+#[test]
+fn resumed_task_against_a_new_token() {
+    bounded(1, || {
+        let device = idle_pool(1);
+        let (handle, (promise, value)) = (device.handle(), Value::promise(&device));
+        let (finish, finished) = awaited_chore();
+        let (held, asked) = (finished.clone(), Latch::default());
+        let ask = asked.clone();
+        require_tokens(handle);
+        device.add_task(move || {
+            handle.add_local_task(move || {
+                promise.emplace(Data::new(7));
+                let_others_block();
+                ask.open();
+                held.wait();
+            });
+            assert_eq!(outcome(handle.wait(&value)), Ok(7));
+            finish();
+        });
+        asked.wait();
+        start_exploring();
+        grant_token(handle, ());
+        finished.wait();
+        stop_exploring();
     });
 }

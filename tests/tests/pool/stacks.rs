@@ -3,7 +3,7 @@
 
 use crate::hosted;
 use asyncrt::{AsyncValueRef, CpuDevice, DeviceBuilder, DeviceRef};
-use asyncrt_tests::{Gate, alone, in_task, on_small_stack, pool, watchdog};
+use asyncrt_tests::{Gate, Log, alone, in_task, on_small_stack, pool, watchdog};
 use std::hint::black_box;
 
 const PROMISED: usize = 1 << 20;
@@ -162,11 +162,11 @@ fn no_loop_of_waits_on_the_way_down_moves_to_a_new_segment_every_time() {
     watchdog(|| {
         let device = CpuDevice::builder()
             .threads(1)
-            .stack_size(2 * PROMISED)
+            .stack_size(PROMISED)
             .build()
             .unwrap();
         let handle = device.handle();
-        let worst = in_task(handle, move || worst(handle, 3000));
+        let worst = in_task(handle, move || worst(handle, 10_000));
         assert!((1..25).contains(&worst), "{worst}");
     });
 }
@@ -183,15 +183,44 @@ fn a_loop_of_waits_on_a_segment_of_the_promised_size_seldom_moves() {
 }
 
 #[test]
+fn many_tasks_on_a_host_with_small_stacks_all_run_once_with_the_promised_stack() {
+    fn chain(device: DeviceRef, left: u32, log: Log<bool>) {
+        log.push(has_promised_stack());
+        if left > 1 {
+            device.add_task(move || chain(device, left - 1, log));
+        }
+    }
+    watchdog(|| {
+        let owner = hosted().stack_size(PROMISED).build().unwrap();
+        let (device, log) = (owner.handle(), Log::new());
+        for log in vec![log.clone(); 100] {
+            device.add_task(move || chain(device, 100, log));
+        }
+        assert_eq!(log.wait_for(10_000), [true; 10_000]);
+        assert_eq!(device.stats().total().tasks, 10_000);
+    });
+}
+
+#[test]
 fn a_large_closure_is_not_copied_many_times() {
-    const SIZE: usize = 100 << 10;
-    everywhere(PROMISED, |device| {
-        let used = in_task(device, move || {
-            let (bytes, (promise, used)) = ([1_u8; SIZE], AsyncValueRef::promise(device));
-            device.add_task(move || promise.emplace(black_box(&bytes).len()));
-            (used, device.spawn_blocking(move || black_box(&bytes).len()))
-        });
-        assert_eq!(device.wait(&used).unwrap(), (&SIZE, &SIZE));
+    const SIZE: usize = 16 << 10;
+    /// Starts a task that captures `N` bytes, and returns the stack that the task has left.
+    fn left_with<const N: usize>(device: DeviceRef, blocking: bool) -> usize {
+        let (bytes, (promise, result)) = ([1_u8; N], AsyncValueRef::promise(device));
+        let task = move || promise.emplace(left() * usize::from(black_box(&bytes)[0]));
+        match blocking {
+            true => drop(device.spawn_blocking(task)),
+            false => device.add_task(task),
+        }
+        device.wait_owned(result).unwrap()
+    }
+    on_small_stack(|| {
+        let device = pool(1);
+        for blocking in [false, true] {
+            let small = left_with::<1>(*device, blocking);
+            let copies = small.saturating_sub(left_with::<SIZE>(*device, blocking)) / SIZE;
+            assert!(copies <= 2, "{copies}");
+        }
     });
 }
 

@@ -9,15 +9,17 @@
 //!
 //! Growing maps a segment and unmaps it afterwards, which costs as much as hundreds of small tasks.
 //! With a sharp threshold, a loop of waits that sat just past it would pay that every time. So the
-//! threshold is a band. Inside it a task moves with a probability that rises from 0 at the top to a
-//! quarter at the bottom, and below it always. A recursion draws at every level, so it leaves while
-//! the probability is still a few percent, and no loop on the way pays more often than that.
+//! threshold is a band, in which a task moves with a probability that rises from 0 at the top. A
+//! recursion draws at every level, so it leaves while that is still a few percent, and no loop on the
+//! way pays more often. There are two bands, and below the second a task always moves:
+//!
+//! | Stack left | Probability at the bottom | For |
+//! |---|---|---|
+//! | the promise and up to half the headroom | 1/16 | our own stacks |
+//! | 31/32 of the promise, up to all of it | 1/4 | a caller's stack of just the promised size |
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-
-/// The narrowest band, which is still dozens of nested waits.
-const MIN_BAND: usize = 64 << 10;
 
 /// Runs `f` with at least `needed` bytes of stack, on a new segment of `segment` bytes if fewer
 /// are left.
@@ -32,7 +34,12 @@ pub(crate) fn ensure<R>(needed: usize, segment: usize, f: impl FnOnce() -> R) ->
 
 /// The size of a thread's stack, or of a segment, for tasks that were promised `promised` bytes.
 pub(crate) fn with_headroom(promised: usize) -> usize {
-    promised.saturating_add(promised.clamp(4 * MIN_BAND, 64 << 20))
+    promised.saturating_add(headroom(promised))
+}
+
+#[inline]
+fn headroom(promised: usize) -> usize {
+    promised.clamp(512 << 10, 64 << 20)
 }
 
 /// Runs `f`, which starts tasks that were promised `promised` bytes of stack.
@@ -45,7 +52,7 @@ pub(crate) fn for_tasks<R>(promised: usize, f: impl FnOnce() -> R) -> R {
         return f();
     }
     let left = stacker::remaining_stack().unwrap_or(0);
-    if left.saturating_sub(MIN_BAND) >= promised || may_stay(promised, left) {
+    if left.saturating_sub(headroom(promised) / 2) >= promised || may_stay(promised, left) {
         return f();
     }
     let (mut f, mut result) = (Some(f), None);
@@ -67,9 +74,10 @@ fn least(promised: usize) -> usize {
 #[cold]
 fn may_stay(promised: usize, left: usize) -> bool {
     std::thread_local!(static DRAW: Cell<u32> = const { Cell::new(1) });
-    let band = (promised / 32).max(MIN_BAND);
-    let Some(above) = left.checked_sub(least(promised)) else {
-        return false;
+    let (above, band, one_in) = match left.checked_sub(promised) {
+        Some(above) => (above, headroom(promised) / 2, 16),
+        None if left > least(promised) => (left - least(promised), promised / 32, 4),
+        None => return false,
     };
     // A linear congruential generator, whose high bits are the good ones.
     let draw = DRAW
@@ -77,7 +85,7 @@ fn may_stay(promised: usize, left: usize) -> bool {
         .wrapping_mul(1_664_525)
         .wrapping_add(1_013_904_223);
     DRAW.set(draw);
-    band.saturating_sub(above) / (band >> 10) <= (draw >> 20) as usize
+    f64::from(draw) / f64::from(u32::MAX) * f64::from(one_in) >= 1.0 - above as f64 / band as f64
 }
 
 /// Calls `f` once: on a new segment, or where we are if the system refuses one. Callers may have a

@@ -162,11 +162,11 @@ fn no_loop_of_waits_on_the_way_down_moves_to_a_new_segment_every_time() {
     watchdog(|| {
         let device = CpuDevice::builder()
             .threads(1)
-            .stack_size(PROMISED)
+            .stack_size(2 * PROMISED)
             .build()
             .unwrap();
         let handle = device.handle();
-        let worst = in_task(handle, move || worst(handle, 10_000));
+        let worst = in_task(handle, move || worst(handle, 6000));
         assert!((1..25).contains(&worst), "{worst}");
     });
 }

@@ -48,7 +48,7 @@ impl DeviceRef {
         let callback: Callback = Box::new(|turn| {
             promise.complete(catch(|| unless_failed(turn, |()| f())).unwrap_or_else(Err));
         });
-        probe!(let callback: Callback = match crate::value::hooked::producer(&value) {
+        probe!(let callback: Callback = match crate::value::probes::producer(&value) {
             Some(mut task) => Box::new(move |turn| task.run(|| callback(turn))),
             None => callback,
         });

@@ -7,15 +7,38 @@ use std::time::Duration;
 use super::{Available, ValueFuture};
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
-use crate::pool::Alarm;
-use crate::value::AsyncValueRef;
+use crate::pool::{Alarm, OnDue};
+use crate::value::{AsyncValueRef, Promise};
 
-/// A set timer, from [`DeviceRef::timer`]. Dropping it leaves the timer running, and awaiting it
-/// awaits its value.
+/// A set timer, from [`DeviceRef::timer`]. Awaiting it awaits its value.
+///
+/// Dropping it leaves the timer running for whoever still has the value or waits for it. A timer that
+/// has neither is freed: at once if this was the last, and otherwise by a later look at all timers.
 #[must_use = "a timer does nothing but complete its value"]
 pub struct Timer {
     value: AsyncValueRef<()>,
-    alarm: Option<Alarm>,
+    /// After `value`, so that it is dropped when that handle has gone.
+    alarm: Owner,
+}
+
+struct Owner(Option<Alarm>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.iter().for_each(Alarm::cancel_if_unwanted);
+    }
+}
+
+struct Complete(Promise<()>);
+
+impl OnDue for Complete {
+    fn call(self: Box<Self>, turn: Result<()>) {
+        self.0.complete(turn);
+    }
+
+    fn is_unwanted(&self) -> bool {
+        self.0.is_unobserved()
+    }
 }
 
 // No user code runs while the timers are half changed.
@@ -44,7 +67,7 @@ impl DeviceRef {
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn timer(self, delay: Duration) -> Timer {
         let (promise, value) = AsyncValueRef::promise(self);
-        let alarm = self.set_alarm(delay, Box::new(|turn| promise.complete(turn)));
+        let alarm = Owner(self.set_timer(delay, Box::new(Complete(promise))));
         Timer { value, alarm }
     }
 }
@@ -59,7 +82,7 @@ impl Timer {
     /// Makes the value a [`Cancelled`](crate::ErrorKind::Cancelled) error and frees the timer,
     /// unless it has fired.
     pub fn cancel(&self) {
-        if let Some(alarm) = &self.alarm {
+        if let Some(alarm) = &self.alarm.0 {
             alarm.cancel();
         }
     }

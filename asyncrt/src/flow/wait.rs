@@ -11,9 +11,9 @@ use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::pool::{Mode, Signal, Site, Wait, context};
 use crate::probe::probe;
+use crate::value::Receiver;
 #[cfg(any(feature = "profile", feature = "tracing"))]
-use crate::value::hooked;
-use crate::value::raw::Receiver;
+use crate::value::probes;
 use crate::value::{AnyAsyncValueRef, AsyncValueRef};
 
 #[cold]
@@ -86,10 +86,10 @@ impl DeviceRef {
     /// so on stderr, once for each device, with the source lines of its waits.
     #[cfg_attr(any(feature = "profile", debug_assertions), track_caller)]
     pub fn wait<I: Inputs + ?Sized>(self, inputs: &I) -> Result<I::Values<'_>> {
-        probe!(let _waiting = hooked::waiting(self, inputs));
+        probe!(let _waiting = probes::waiting(self, inputs));
         self.wait_for(pending(inputs), Mode::Value, site())?;
         took(inputs);
-        probe!(hooked::consumed(self, inputs));
+        probe!(probes::consumed(self, inputs));
         outcome(inputs)
     }
 
@@ -104,7 +104,7 @@ impl DeviceRef {
         inputs: &I,
         limit: Duration,
     ) -> Result<I::Values<'_>> {
-        probe!(let _waiting = hooked::waiting(self, inputs));
+        probe!(let _waiting = probes::waiting(self, inputs));
         let deadline = Instant::now().checked_add(limit);
         blocking(
             || match self.block_for(pending(inputs), Mode::Value, deadline)? {
@@ -113,7 +113,7 @@ impl DeviceRef {
             },
         )?;
         took(inputs);
-        probe!(hooked::consumed(self, inputs));
+        probe!(probes::consumed(self, inputs));
         outcome(inputs)
     }
 
@@ -123,7 +123,7 @@ impl DeviceRef {
     /// As for `wait`, or [`Shared`](ErrorKind::Shared) if the value is not unique once it is ready.
     #[cfg_attr(any(feature = "profile", debug_assertions), track_caller)]
     pub fn wait_owned<T: Send + Sync + 'static>(self, value: AsyncValueRef<T>) -> Result<T> {
-        probe!(let _waiting = hooked::waiting(self, &value));
+        probe!(let _waiting = probes::waiting(self, &value));
         let site = site();
         let value = blocking(|| self.receive(value, site))?;
         observer::took(value.as_any());
@@ -167,10 +167,10 @@ impl DeviceRef {
     /// As for `wait`.
     #[cfg_attr(any(feature = "profile", debug_assertions), track_caller)]
     pub fn donate_until<I: Inputs + ?Sized>(self, inputs: &I) -> Result<I::Values<'_>> {
-        probe!(let _waiting = hooked::waiting(self, inputs));
+        probe!(let _waiting = probes::waiting(self, inputs));
         self.wait_for(pending(inputs), Mode::Donate, site())?;
         took(inputs);
-        probe!(hooked::consumed(self, inputs));
+        probe!(probes::consumed(self, inputs));
         outcome(inputs)
     }
 

@@ -164,3 +164,55 @@ fn a_set_timer_keeps_a_kept_panic_from_ending_a_wait() {
         assert_eq!(error_kind(device.wait(&never)), ErrorKind::Panicked);
     });
 }
+
+#[test]
+fn a_timer_that_nobody_can_see_is_freed_and_one_that_has_a_waiter_is_not() {
+    on_each_device(|device| {
+        let waiter = device.timer(25 * SOON).value().map(|()| 1);
+        drop(device.timer(HOUR));
+        assert!(device.stats().timers <= 1);
+        for _ in 0..2000 {
+            drop(device.timer(HOUR).value());
+            let mut sleep = std::pin::pin!(device.timer(HOUR).into_future());
+            let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+            assert!(sleep.as_mut().poll(&mut context).is_pending());
+            assert!(device.stats().timers < 100);
+        }
+        assert_eq!(*device.wait(&waiter).unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_burst_of_timers_whose_values_are_dropped_is_freed_with_no_further_call() {
+    watchdog(|| {
+        let device = pool(1);
+        let values: Vec<_> = (0..1000).map(|_| device.timer(HOUR).value()).collect();
+        assert_eq!(device.stats().timers, 1000);
+        drop(values);
+        asyncrt_tests::eventually("the timers are freed", || device.stats().timers == 0);
+    });
+}
+
+#[test]
+fn closing_ends_futures_that_loop_over_timers_or_blocking_jobs_and_ignore_errors() {
+    watchdog(|| {
+        for owner in [pool(2), seeded(1), single_threaded()] {
+            let device = owner.handle();
+            let sleeps = device.spawn_future::<()>(async move {
+                loop {
+                    _ = device.timer(SOON).await;
+                }
+            });
+            let blocks = device.spawn_future::<()>(async move {
+                loop {
+                    _ = device.spawn_blocking(|| thread::sleep(SOON)).await;
+                }
+            });
+            device.wait(&device.timer(3 * SOON).value()).unwrap();
+            drop(owner);
+            for ended in [sleeps, blocks] {
+                assert_eq!(error_kind(device.wait(&ended)), ErrorKind::Cancelled);
+            }
+        }
+    });
+}

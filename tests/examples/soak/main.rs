@@ -1,8 +1,10 @@
-//! Keeps 64 workers busy from several outside threads, while other devices open and close.
+//! Takes turns at two lives. In one, outside threads keep 64 workers busy while other devices open
+//! and close. The other is a server's, whose requests are cancelled and time out.
 //!
 //! `cargo run --release -p asyncrt-tests --example soak -- SECONDS [FIRST_SEED]`
 //!
-//! It fails if anything hangs, is lost, runs twice or gives a wrong result, or if memory grows.
+//! It fails if anything hangs, is lost, runs twice or gives a wrong result, if a request fails that was
+//! neither cancelled nor out of time, or if memory grows.
 
 #[cfg(not(loom))]
 mod bursts;
@@ -10,6 +12,8 @@ mod bursts;
 mod memory;
 #[cfg(not(loom))]
 mod rounds;
+#[cfg(not(loom))]
+mod server;
 
 fn main() {
     #[cfg(not(loom))]

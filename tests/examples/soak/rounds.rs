@@ -1,11 +1,13 @@
 //! The outside threads. They work in rounds, and memory is measured between those.
 
+use crate::server::Server;
 use crate::{bursts, memory};
 use asyncrt::{DeviceRef, live_values};
 use asyncrt_tests::program::Program;
 use asyncrt_tests::{eventually, pool, watchdog};
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{panic, process, thread};
@@ -15,7 +17,9 @@ const CLIENTS: usize = 6;
 const FEWEST_ROUNDS: u32 = 8;
 const LONGEST_ROUND: Duration = Duration::from_secs(10);
 
+/// Of the programs and bursts.
 static NEXT_SEED: AtomicU64 = AtomicU64::new(0);
+static NEXT_REQUEST: AtomicU64 = AtomicU64::new(0);
 /// The seed of what each client is running.
 static RUNNING: [AtomicU64; CLIENTS] = [const { AtomicU64::new(0) }; CLIENTS];
 /// The tasks of the devices that the programs opened.
@@ -28,13 +32,18 @@ pub fn soak(seconds: u64, first_seed: u64) {
     let length = (total / FEWEST_ROUNDS).min(LONGEST_ROUND);
     let owner = pool(WORKERS);
     let device = owner.handle();
+    let server = Arc::new(Server::start());
     let start = Instant::now();
     let mut samples = Vec::new();
     let mut tasks = 0;
     while start.elapsed() < total || samples.len() < FEWEST_ROUNDS as usize {
-        watchdog(move || round(device, Instant::now() + length));
-        eventually("every value is freed", || live_values().unwrap_or(0) == 0);
-        tasks = device.stats().total().tasks as u64 + OTHER_TASKS.load(Relaxed);
+        let before = live_values();
+        watchdog(move || round(length / 2, &NEXT_SEED, |seed| run(device, seed)));
+        eventually("every value is freed", || live_values() <= before);
+        let serving = server.clone();
+        watchdog(move || serve(&serving, length / 2));
+        let run_on = |device: DeviceRef| device.stats().total().tasks as u64;
+        tasks = run_on(device) + run_on(server.device()) + OTHER_TASKS.load(Relaxed);
         let sample = memory::Sample::take();
         println!(
             "{:5} s {tasks:12} tasks  {sample}",
@@ -43,10 +52,17 @@ pub fn soak(seconds: u64, first_seed: u64) {
         samples.push(sample);
     }
     watchdog(|| owner.shutdown()).expect("no bare task or waiter panicked");
+    watchdog(|| {
+        Arc::into_inner(server)
+            .expect("its clients are gone")
+            .stop()
+    });
+    eventually("every value is freed", || live_values().unwrap_or(0) == 0);
     memory::assert_level(&samples);
     println!(
-        "passed: {tasks} tasks, of {} programs and bursts, in {} s",
+        "passed: {tasks} tasks, of {} programs and bursts and {} requests, in {} s",
         NEXT_SEED.load(Relaxed).wrapping_sub(first_seed),
+        NEXT_REQUEST.load(Relaxed),
         start.elapsed().as_secs(),
     );
 }
@@ -61,14 +77,27 @@ fn exit_on_panic() {
     }));
 }
 
-fn round(device: DeviceRef, end: Instant) {
+fn serve(server: &Server, length: Duration) {
+    thread::scope(|scope| {
+        // Two, so that one's work is queued while the other's runs out.
+        for first in 0..2 {
+            let end = Instant::now() + length;
+            let turns = (first..).take_while(move |_| Instant::now() < end);
+            scope.spawn(|| turns.for_each(|turn| server.background(turn)));
+        }
+        round(length, &NEXT_REQUEST, |seed| server.request(seed));
+    });
+}
+
+fn round(length: Duration, seeds: &AtomicU64, run: impl Fn(u64) + Sync) {
+    let end = Instant::now() + length;
     thread::scope(|scope| {
         for running in &RUNNING {
-            scope.spawn(move || {
+            scope.spawn(|| {
                 while Instant::now() < end {
-                    let seed = NEXT_SEED.fetch_add(1, Relaxed);
+                    let seed = seeds.fetch_add(1, Relaxed);
                     running.store(seed, Relaxed);
-                    run(device, seed);
+                    run(seed);
                 }
             });
         }

@@ -20,7 +20,9 @@ impl Record {
     fn see(&self, result: Result<&Payload>) {
         let outcome = result.map(Payload::number).map_err(|error| {
             let node = error.message().rsplit_once("node ");
-            (error.kind(), node.and_then(|(_, node)| node.parse().ok()))
+            // A memo goes on to name its key.
+            let node = node.and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+            (error.kind(), node)
         });
         self.outcome.set(outcome).expect("a node is seen once");
     }

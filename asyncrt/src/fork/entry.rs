@@ -9,7 +9,7 @@ use crate::device::DeviceRef;
 use crate::pool::forks::{Origin, Ticket};
 use crate::pool::{Pool, Wait, closed, context};
 use crate::probe::probe;
-use crate::sync::{Arc, capacity};
+use crate::sync::{Arc, Mutex, capacity};
 
 /// How long a caller leaves its work to a worker that seemed idle, before it starts on that itself.
 const PATIENCE: Duration = Duration::from_millis(2);
@@ -131,6 +131,34 @@ impl DeviceRef {
             standing if self.must_hand_off(&standing) => run(Owner::Waits),
             standing => self.run_here(standing, || run(Owner::Works)),
         }
+    }
+
+    /// Calls `f` once on each worker, with its index, and returns the results in that order. It is
+    /// [`Spawner::spawn_on`] for every worker.
+    ///
+    /// ```
+    /// let device = asyncrt::CpuDevice::builder().threads(2).build()?;
+    /// assert_eq!(device.broadcast(|_| device.worker_index()), [Some(0), Some(1)]);
+    /// # Ok::<(), asyncrt::DeviceError>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If a call does, once all have ended.
+    #[cfg_attr(feature = "profile", track_caller)]
+    pub fn broadcast<R: Send>(self, f: impl Fn(usize) -> R + Sync) -> Vec<R> {
+        let results = Mutex::new(Vec::new());
+        self.scope_in_place(SpawnOrder::Fifo, |spawner| {
+            let (f, results) = (&f, &results);
+            for worker in 0..self.parallelism() {
+                spawner.spawn_on(worker, move |_| {
+                    let result = f(worker);
+                    results.lock().push((worker, result));
+                });
+            }
+        });
+        let mut results = std::mem::take(&mut *results.lock());
+        results.sort_unstable_by_key(|&(worker, _)| worker);
+        results.into_iter().map(|(_, result)| result).collect()
     }
 
     /// Runs a scope on a thread that is [`inside`](Self::inside) the device.

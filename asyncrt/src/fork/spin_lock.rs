@@ -32,7 +32,11 @@ impl<T> SpinLock<T> {
     #[inline]
     pub(super) fn lock(&self) -> Guard<'_, T> {
         // ORDERING: Acquire meets the Release in the last guard's `drop`, which hands over the data.
-        while self.locked.swap(true, Acquire) {
+        while self
+            .locked
+            .compare_exchange(false, true, Acquire, Relaxed)
+            .is_err()
+        {
             self.await_release();
         }
         self.race_check.write();
@@ -42,7 +46,7 @@ impl<T> SpinLock<T> {
     #[cold]
     fn await_release(&self) {
         let backoff = Backoff::new();
-        // ORDERING: Relaxed, as the swap that follows decides.
+        // ORDERING: Relaxed, as the compare-and-swap that follows decides.
         while self.locked.load(Relaxed) {
             backoff.snooze();
         }
@@ -54,7 +58,7 @@ impl<T> Deref for Guard<'_, T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        // SAFETY: our swap found the lock free, so until we drop there is no other guard.
+        // SAFETY: our compare-and-swap found the lock free, so until we drop there is no other guard.
         unsafe { &*self.0.data.get() }
     }
 }
@@ -62,7 +66,7 @@ impl<T> Deref for Guard<'_, T> {
 impl<T> DerefMut for Guard<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: our swap found the lock free, so until we drop there is no other guard, and the
+        // SAFETY: our compare-and-swap found the lock free, so until we drop there is no other guard, and the
         // result borrows this one exclusively.
         unsafe { &mut *self.0.data.get() }
     }

@@ -153,11 +153,11 @@ impl Queue {
     }
 
     /// Takes the oldest task of `victim`, and a unit with it. From a long queue it also moves a
-    /// batch to this one, which must be another.
-    pub(super) fn steal(&self, victim: &Self, busy: &Busy) -> Option<Job> {
+    /// batch to this one, which must be another. `before` says which has the lower number.
+    pub(super) fn steal(&self, victim: &Self, before: bool, busy: &Busy) -> Option<Job> {
         // Two threads may steal from each other, so the locks have an order.
         let (mut ours, mut theirs);
-        if std::ptr::from_ref(self) < std::ptr::from_ref(victim) {
+        if before {
             (ours, theirs) = (self.jobs.lock(), victim.jobs.lock());
         } else {
             (theirs, ours) = (victim.jobs.lock(), self.jobs.lock());

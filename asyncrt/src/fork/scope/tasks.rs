@@ -374,14 +374,12 @@ impl Tasks {
         if own.has_work() && own.enter(&self.busy) {
             return Some(None);
         }
-        let after = self.queues().skip(index + 1);
-        let mut victims = after.chain(self.queues().take(index));
-        victims.find_map(|victim| {
-            victim
-                .has_work()
-                .then(|| own.steal(victim, &self.busy))?
-                .map(Some)
-        })
+        let queues = self.queues().enumerate();
+        let victims = queues.clone().skip(index + 1).chain(queues.take(index));
+        victims
+            .filter(|(_, victim)| victim.has_work())
+            .find_map(|(number, victim)| own.steal(victim, index < number, &self.busy))
+            .map(Some)
     }
 
     /// Runs tasks for as long as it finds any, and returns whether it did.

@@ -210,12 +210,16 @@ impl DeviceRef {
     ///
     /// It has no way to report an error of its own. So it blocks without a spare thread when none
     /// can be had, and neither a kept panic nor a shutdown interrupts it.
+    ///
+    /// # Panics
+    /// On a device without threads, if it would otherwise hang: the future needs a task that is
+    /// blocked further down the caller's own stack.
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn block_on<F: IntoFuture>(self, future: F) -> F::Output {
         probe!(let _waiting = crate::value::probes::waiting(self, &()));
         let _ambient = self.make_ambient();
         let mut future = pin!(future.into_future());
-        let wait = Wait::new(self.id(), Signal::new(1), Mode::Patient);
+        let wait = Wait::new(self.id(), Signal::new(1), Mode::BlockOn);
         let waker = Waker::from(wait.signal.clone());
         loop {
             let poll = || future.as_mut().poll(&mut Context::from_waker(&waker));
@@ -225,8 +229,10 @@ impl DeviceRef {
             observer::unobserved(|| {
                 if wait.signal.is_set() && !self.runs_unattended() {
                     self.let_queued_tasks_run();
-                } else if !self.spin_until(|| wait.signal.is_set()) {
-                    self.block(&wait).expect("a patient wait cannot fail");
+                } else if !self.spin_until(|| wait.signal.is_set())
+                    && let Err(stuck) = self.block(&wait)
+                {
+                    panic!("{stuck}");
                 }
             });
             wait.signal.rearm();

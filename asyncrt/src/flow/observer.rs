@@ -12,11 +12,15 @@ use std::task::{Context, Poll, Waker};
 use pin_project_lite::pin_project;
 
 use crate::diagnostic::Diagnostic;
+use crate::pool::context;
 use crate::sync::{Arc, local};
 use crate::value::AnyAsyncValueRef;
 
 /// At which await of a ready value, in one poll, a future on a device yields.
 const BUDGET: u32 = 128;
+/// Awaits can be slow to follow one another, so at every this many it also yields if work from
+/// outside is queued.
+const LOOK_EVERY: u32 = 4;
 const UNLIMITED: u32 = 0;
 
 /// Hears of the values that a future waits for.
@@ -115,7 +119,9 @@ pub(super) fn must_yield(waker: &Waker) -> bool {
             _ => budget.saturating_sub(1),
         });
         let observer = polling.observer.borrow();
-        budget == 1 || observer.as_ref().is_some_and(|it| it.is_cancelled())
+        let looks = budget % LOOK_EVERY == 1;
+        (looks && (budget == 1 || context::let_outside_work_start()))
+            || observer.as_ref().is_some_and(|it| it.is_cancelled())
     });
     // A waker without data wakes no task. Whoever polls with one is only asking whether the value
     // is ready, as `now_or_never` does, and must get the truth.

@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 
 use super::member::{Hold, Members, Membership};
 use crate::sync::{Acquire, Arc, AtomicBool, Mutex, Relaxed, Release, global};
-use crate::value::raw::CountDown;
+use crate::value::CountDown;
 use crate::waits::{Roster, Ticket};
 
 global! {

@@ -14,8 +14,8 @@ use crate::flow::{HandleList, Inputs, apply};
 use crate::pool::closed;
 use crate::probe::probe;
 use crate::sync::Arc;
-use crate::value::AsyncValueRef;
-use crate::value::raw::Receiver;
+use crate::task::{boxed_if_large, by_size};
+use crate::value::{AsyncValueRef, Receiver};
 
 /// Tasks that can be cancelled together, waited for together, and counted. Clones are one group.
 ///
@@ -87,7 +87,8 @@ impl TaskGroup {
         &self,
         f: impl FnOnce() -> R + Send + 'static,
     ) -> AsyncValueRef<R> {
-        self.try_spawn(|| Ok(f()))
+        probe!(let _site = crate::probe::called_here(self.device()));
+        boxed_if_large!(f => self.start(|| Ok(f())))
     }
 
     /// As [`DeviceRef::try_spawn`], as a member.
@@ -97,13 +98,7 @@ impl TaskGroup {
         f: impl FnOnce() -> Result<R> + Send + 'static,
     ) -> AsyncValueRef<R> {
         probe!(let _site = crate::probe::called_here(self.device()));
-        if self.is_cancelled() {
-            return self.refuse();
-        }
-        self.members().add(|membership| {
-            self.device()
-                .try_spawn(move || unless_failed(membership.check(), |()| f()))
-        })
+        boxed_if_large!(f => self.start(f))
     }
 
     /// As [`DeviceRef::spawn_after`], as a member.
@@ -117,7 +112,8 @@ impl TaskGroup {
         I: Inputs + 'static,
         R: Send + Sync + 'static,
     {
-        self.try_spawn_after(inputs, |values| Ok(f(values)))
+        probe!(let _site = crate::probe::called_here(self.device()));
+        boxed_if_large!(f, inputs => self.after(inputs, |all| apply(all, |values| Ok(f(values)))))
     }
 
     /// As [`DeviceRef::try_spawn_after`], as a member.
@@ -131,7 +127,8 @@ impl TaskGroup {
         I: Inputs + 'static,
         R: Send + Sync + 'static,
     {
-        self.after(inputs, |inputs| apply(inputs, f))
+        probe!(let _site = crate::probe::called_here(self.device()));
+        boxed_if_large!(f, inputs => self.after(inputs, |inputs| apply(inputs, f)))
     }
 
     /// As [`AsyncValueRef::map_owned`], as a member, and so on the group's device.
@@ -141,7 +138,8 @@ impl TaskGroup {
         value: AsyncValueRef<T>,
         f: impl FnOnce(T) -> U + Send + 'static,
     ) -> AsyncValueRef<U> {
-        self.try_map_owned(value, |payload| Ok(f(payload)))
+        probe!(let _site = crate::probe::called_here(self.device()));
+        boxed_if_large!(f, value => self.after_owned(value, |payload| Ok(f(payload))))
     }
 
     /// As [`map_owned`](Self::map_owned), for a step that can fail.
@@ -151,7 +149,8 @@ impl TaskGroup {
         value: AsyncValueRef<T>,
         f: impl FnOnce(T) -> Result<U> + Send + 'static,
     ) -> AsyncValueRef<U> {
-        self.after(value, |value| unless_failed(value.into_payload(), f))
+        probe!(let _site = crate::probe::called_here(self.device()));
+        boxed_if_large!(f, value => self.after_owned(value, f))
     }
 
     /// As [`DeviceRef::spawn_future`], as a member.
@@ -164,11 +163,12 @@ impl TaskGroup {
         future: impl Future<Output = Result<R>> + Send + 'static,
     ) -> AsyncValueRef<R> {
         probe!(let _site = crate::probe::called_here(self.device()));
-        if self.is_cancelled() {
-            return self.refuse();
-        }
-        self.members()
-            .add(|membership| self.device().spawn_future(membership.guard(future)))
+        by_size(
+            future,
+            (),
+            |future, ()| self.start_future(future),
+            |future, ()| self.start_future(Box::into_pin(future)),
+        )
     }
 
     /// Calls off the group's work, for good.
@@ -242,8 +242,39 @@ impl TaskGroup {
             .add(|_| AsyncValueRef::create_error(self.device(), Diagnostic::cancelled()))
     }
 
+    fn start<R: Send + Sync + 'static>(
+        &self,
+        f: impl FnOnce() -> Result<R> + Send + 'static,
+    ) -> AsyncValueRef<R> {
+        if self.is_cancelled() {
+            return self.refuse();
+        }
+        self.members().add(|membership| {
+            self.device()
+                .try_spawn(move || unless_failed(membership.check(), |()| f()))
+        })
+    }
+
+    fn start_future<R: Send + Sync + 'static>(
+        &self,
+        future: impl Future<Output = Result<R>> + Send + 'static,
+    ) -> AsyncValueRef<R> {
+        if self.is_cancelled() {
+            return self.refuse();
+        }
+        self.members()
+            .add(|membership| self.device().spawn_future(membership.guard(future)))
+    }
+
+    fn after_owned<T: Send + Sync + 'static, U: Send + Sync + 'static>(
+        &self,
+        value: AsyncValueRef<T>,
+        f: impl FnOnce(T) -> Result<U> + Send + 'static,
+    ) -> AsyncValueRef<U> {
+        self.after(value, |value| unless_failed(value.into_payload(), f))
+    }
+
     /// A join cannot be withdrawn from its inputs, so this is a future with a receiver for each.
-    #[cfg_attr(feature = "profile", track_caller)]
     fn after<I: Inputs + 'static, R: Send + Sync + 'static>(
         &self,
         inputs: I,
@@ -255,7 +286,7 @@ impl TaskGroup {
         let receive = |handle| Receiver::new(handle, Waker::noop());
         let mut missing: SmallVec<[_; 2]> = handles.into_iter().map(receive).collect();
         let members = self.members().clone();
-        self.spawn_future(async move {
+        self.start_future(async move {
             let mut handles = HandleList::with_capacity(missing.len());
             // The last input tends to be ready last, so this order saves waking for each.
             while let Some(input) = missing.pop() {

@@ -1,14 +1,15 @@
 //! Holding tasks back while others use up a budget.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
+use super::TaskGroup;
+use super::queued::callback;
 use crate::device::DeviceRef;
-use crate::diagnostic::Result;
-use crate::pool::Urgency;
-use crate::probe::probe;
-use crate::sync::{Arc, Mutex};
-use crate::task::{Runnable, catch};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::pool::{Callback, Urgency};
+use crate::sync::{Arc, AtomicBool, Mutex, Relaxed};
+use crate::task::Runnable;
 use crate::value::AsyncValueRef;
 
 /// Holds tasks back while the summed weight of the running ones would pass a budget, such as bytes
@@ -39,16 +40,41 @@ struct Shared {
     queue: Mutex<Queue>,
 }
 
-/// It must call its argument when its weight is free again.
-type Job = Box<dyn FnOnce(&dyn Fn()) + Send>;
+/// A task that has not started.
+struct Job {
+    share: Arc<Share>,
+    callback: Callback,
+}
+
+/// A job's part of the budget.
+struct Share {
+    weight: u64,
+    /// ORDERING: Relaxed. It is set under the queue's lock, which whoever runs the job takes later.
+    admitted: AtomicBool,
+}
+
+/// Frees a job's share, if it was admitted. The job's callback drops it before the value is ready.
+struct Release(Limiter, Arc<Share>);
+
+impl Drop for Release {
+    fn drop(&mut self) {
+        if self.1.admitted.load(Relaxed) {
+            self.0.update(|queue| {
+                queue.holders -= 1;
+                queue.weight -= self.1.weight;
+            });
+        }
+    }
+}
 
 #[derive(Default)]
 struct Queue {
-    /// The jobs that have not started, with their weights.
-    jobs: VecDeque<(u64, Job)>,
-    /// How many at the front have been admitted. The device has a task for each, which takes the
-    /// first job, so they start in order whichever way the device orders its tasks.
-    admitted: usize,
+    /// The jobs that are held back, by order of arrival.
+    held: BTreeMap<u64, Job>,
+    arrivals: u64,
+    /// The device has a task for each of these, which takes the first. So they start in order
+    /// whichever way the device orders its tasks.
+    admitted: VecDeque<Callback>,
     /// The number and weight of the jobs that are admitted or running.
     holders: usize,
     weight: u64,
@@ -73,6 +99,7 @@ impl Limiter {
         weight: u64,
         f: impl FnOnce() -> R + Send + 'static,
     ) -> AsyncValueRef<R> {
+        let f = Box::new(f);
         self.try_spawn(weight, || Ok(f()))
     }
 
@@ -83,64 +110,115 @@ impl Limiter {
         weight: u64,
         f: impl FnOnce() -> Result<R> + Send + 'static,
     ) -> AsyncValueRef<R> {
-        let (promise, value) = AsyncValueRef::promise(self.0.device);
-        let job: Job = Box::new(move |release| {
-            let result = catch(f).and_then(|result| result);
-            release();
-            promise.complete(result);
-        });
-        probe!(let job: Job = match crate::value::hooked::producer(&value) {
-            Some(mut task) => Box::new(move |release| task.run(|| job(release))),
-            None => job,
-        });
-        self.update(|queue| queue.jobs.push_back((weight, job)));
+        let (f, share) = (Box::new(f), Share::new(weight));
+        let release = Release(self.clone(), share.clone());
+        let (callback, value) = callback(self.0.device, release, |_| f());
+        self.push(Job { share, callback });
         value
     }
 
+    /// As [`spawn`](Self::spawn), as a member of `group`. It still runs on the limiter's device.
+    ///
+    /// Cancelling the group takes its held tasks out of the queue, without waiting for their turn.
+    ///
+    /// ```
+    /// use asyncrt::{CpuDevice, ErrorKind, Limiter, TaskGroup};
+    ///
+    /// let device = CpuDevice::builder().single_threaded().build()?;
+    /// let (files, build) = (Limiter::new(&device, 1), TaskGroup::new(&device));
+    /// let jobs = [1, 2].map(|n| files.spawn_in(&build, 1, move || n));
+    /// build.cancel();
+    /// assert_eq!(device.wait(&jobs[1]).unwrap_err().kind(), ErrorKind::Cancelled);
+    /// # Ok::<(), asyncrt::Diagnostic>(())
+    /// ```
+    #[cfg_attr(feature = "profile", track_caller)]
+    pub fn spawn_in<R: Send + Sync + 'static>(
+        &self,
+        group: &TaskGroup,
+        weight: u64,
+        f: impl FnOnce() -> R + Send + 'static,
+    ) -> AsyncValueRef<R> {
+        let f = Box::new(f);
+        self.try_spawn_in(group, weight, || Ok(f()))
+    }
+
+    /// As [`spawn_in`](Self::spawn_in), for a task that can fail.
+    #[cfg_attr(feature = "profile", track_caller)]
+    pub fn try_spawn_in<R: Send + Sync + 'static>(
+        &self,
+        group: &TaskGroup,
+        weight: u64,
+        f: impl FnOnce() -> Result<R> + Send + 'static,
+    ) -> AsyncValueRef<R> {
+        let share = Share::new(weight);
+        let release = Release(self.clone(), share.clone());
+        group.enqueue(self.0.device, release, Box::new(f), |callback| {
+            let (limiter, arrival) = (self.clone(), self.push(Job { share, callback }));
+            Some(move || {
+                if let Some(job) = limiter.update(|queue| queue.held.remove(&arrival)) {
+                    (job.callback)(Err(Diagnostic::cancelled()));
+                }
+            })
+        })
+    }
+
+    /// Returns the job's key in `held`.
+    fn push(&self, job: Job) -> u64 {
+        self.update(|queue| {
+            queue.arrivals += 1;
+            queue.held.insert(queue.arrivals, job);
+            queue.arrivals
+        })
+    }
+
     /// Makes a change, and admits the jobs that fit after it.
-    fn update(&self, change: impl FnOnce(&mut Queue)) {
-        let mut queue = self.0.queue.lock();
-        change(&mut queue);
-        let before = queue.admitted;
-        while let Some(&(weight, _)) = queue.jobs.get(queue.admitted) {
-            match queue.weight.checked_add(weight) {
+    fn update<R>(&self, change: impl FnOnce(&mut Queue) -> R) -> R {
+        let mut guard = self.0.queue.lock();
+        let queue = &mut *guard;
+        let (result, before) = (change(queue), queue.admitted.len());
+        while let Some(first) = queue.held.first_entry() {
+            match queue.weight.checked_add(first.get().share.weight) {
                 Some(sum) if sum <= self.0.budget || queue.holders == 0 => queue.weight = sum,
                 _ => break,
             }
-            queue.admitted += 1;
+            let job = first.remove();
+            job.share.admitted.store(true, Relaxed);
+            queue.admitted.push_back(job.callback);
             queue.holders += 1;
         }
-        let admitted = queue.admitted - before;
-        drop(queue);
+        let admitted = queue.admitted.len() - before;
+        drop(guard);
         for _ in 0..admitted {
             let limiter = self.clone();
             let task = Runnable::new(move || limiter.run_first());
             self.0.device.submit(task, Urgency::Parallel);
         }
+        result
     }
 
     fn run_first(&self) {
         let mut queue = self.0.queue.lock();
-        let (weight, job) = queue.jobs.pop_front().expect("one task for each job");
-        queue.admitted -= 1;
-        let room = (queue.jobs.len() * 2).max(16);
-        if queue.jobs.capacity() > room * 2 {
-            queue.jobs.shrink_to(room);
+        let callback = queue.admitted.pop_front().expect("one task for each job");
+        let room = (queue.admitted.len() * 2).max(16);
+        if queue.admitted.capacity() > room * 2 {
+            queue.admitted.shrink_to(room);
         }
         drop(queue);
-        job(&|| {
-            self.update(|queue| {
-                queue.holders -= 1;
-                queue.weight -= weight;
-            });
-        });
+        callback(Ok(()));
+    }
+}
+
+impl Share {
+    fn new(weight: u64) -> Arc<Self> {
+        let admitted = AtomicBool::new(false);
+        Arc::new(Self { weight, admitted })
     }
 }
 
 impl fmt::Debug for Limiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let queue = self.0.queue.lock();
-        let (in_use, held_back) = (queue.weight, queue.jobs.len() - queue.admitted);
+        let (in_use, held_back) = (queue.weight, queue.held.len());
         drop(queue);
         f.debug_struct("Limiter")
             .field("budget", &self.0.budget)

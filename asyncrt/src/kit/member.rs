@@ -15,8 +15,8 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::flow::observer::{self, Observer};
 use crate::pool::closed;
 use crate::sync::{Acquire, Arc, AtomicBool, AtomicUsize, Mutex, Relaxed, Release};
-use crate::value::raw::CountDown;
-use crate::value::{AsyncValueRef, Promise};
+use crate::value::CountDown;
+use crate::value::{AnyAsyncValueRef, AsyncValueRef, Promise};
 use crate::waits::{Roster, Ticket};
 
 pub(super) struct Members {
@@ -99,6 +99,12 @@ impl Members {
             members: self.clone(),
             waker: None,
         }
+    }
+
+    /// Keeps the group from being drained while `value` is pending.
+    pub(super) fn hold_until_ready(self: &Arc<Self>, value: &AnyAsyncValueRef) {
+        self.count_up();
+        value.count_down_when_ready(self);
     }
 
     /// Keeps the group from being drained.

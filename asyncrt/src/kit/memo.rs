@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::borrow::Borrow;
-use std::cell::Cell;
 use std::fmt::{self, Debug};
 use std::hash::{BuildHasher, Hash};
 use std::marker::PhantomData;
@@ -15,13 +14,15 @@ use super::TaskGroup;
 use super::computation::{Computation, run_for};
 use super::demand::{Answer, Asker, Demand};
 use super::handoff::{Giver, handoff};
+use super::reentry::key_code;
 use super::run::{Key, Run};
 use super::shard::{Candidates, Entry, Shard};
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
+use crate::pool::closed;
 use crate::probe::probe;
 use crate::stack;
-use crate::sync::{Arc, CachePadded, Mutex, capacity, local};
+use crate::sync::{Arc, CachePadded, Mutex, capacity};
 use crate::value::AsyncValueRef;
 use crate::waits::Node;
 
@@ -96,7 +97,7 @@ use crate::waits::Node;
 ///
 /// # Edits
 ///
-/// A memo is not an incremental engine. Unlike salsa, it does not record which results were computed
+/// A memo is not an incremental engine. Unlike the `query` module, it does not record which results were computed
 /// from which, so [removing](Self::remove) one key leaves all that used it in place. After an edit,
 /// remove those too, or put a hash of the inputs in the key.
 pub struct Memo<K, V>(Arc<Table<K, V>>);
@@ -114,30 +115,6 @@ impl<K, V> Drop for Table<K, V> {
     fn drop(&mut self) {
         // A key can own another memo, and so on without end.
         stack::ensure(64 << 10, 1 << 20, || drop(mem::take(&mut self.shards)));
-    }
-}
-
-/// Runs a key's own code. That may use a memo, but if it always does, the stack would overflow.
-fn key_code<R>(name: &str, f: impl FnOnce() -> R) -> R {
-    const MAX_DEPTH: u32 = 256;
-    local! {
-        static DEPTH: Cell<u32> = Cell::new(0);
-    }
-    struct Restore(u32);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            DEPTH.with(|depth| depth.set(self.0));
-        }
-    }
-    let outer = Restore(DEPTH.with(|depth| depth.replace(depth.get() + 1)));
-    assert!(
-        outer.0 < MAX_DEPTH,
-        "a key of the memo `{name}` keeps calling back into a memo from its `Hash`, `Eq`, `Clone`, \
-         `Debug` or `Drop`"
-    );
-    match outer.0 {
-        0 => f(),
-        _ => stack::ensure(64 << 10, 1 << 20, f),
     }
 }
 
@@ -364,6 +341,23 @@ where
             Some((group, None)) => return group.refuse(),
             other => other.and_then(|(_, demand)| demand),
         };
+        // A large future is boxed, so that it is not copied from call to call.
+        if const { size_of::<F>() > 1024 } {
+            self.start(hash, key, demand, asker, || Box::pin(make()))
+        } else {
+            self.start(hash, key, demand, asker, make)
+        }
+    }
+
+    #[track_caller]
+    fn start<F: Future<Output = Result<V>> + Send + 'static>(
+        &self,
+        hash: u64,
+        key: Arc<dyn Key>,
+        demand: Option<Arc<Demand>>,
+        asker: Asker<'_>,
+        make: impl FnOnce() -> F,
+    ) -> AsyncValueRef<V> {
         let run = Run::new(self.0.device, self.0.name, key.clone(), demand);
         let (giver, value) = self.spawn(&run, hash);
         let ours = Entry {
@@ -378,12 +372,14 @@ where
         if let Some(demand) = &run.member.demand {
             demand.join_sponsor();
         }
-        giver.give(run_for(
+        let future = run_for(
             &run.member,
             &mut Some(run.clone()),
             Location::caller(),
             make,
-        ));
+        );
+        // So that a closed device runs it here, as it does any future that it is given.
+        closed::defer(|| giver.give(future));
         ours.value
     }
 
@@ -418,7 +414,6 @@ where
     /// Adds `ours`, or else returns the value of a caller who was first.
     fn insert_or_join(&self, ours: &Entry<V>, asker: Asker<'_>) -> Option<AsyncValueRef<V>> {
         let (shard, key) = (self.shard(ours.hash), Self::key_of(ours));
-        // Dropping a stale entry may panic, and then nobody else must have been given our value.
         key_code(self.0.name, || {
             let mut compared = Candidates::new();
             while !shard.insert(ours, &compared) {

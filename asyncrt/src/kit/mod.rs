@@ -11,6 +11,8 @@ mod index;
 mod limiter;
 mod member;
 mod memo;
+mod queued;
+mod reentry;
 mod run;
 mod shard;
 mod sink;

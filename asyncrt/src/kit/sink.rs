@@ -1,8 +1,8 @@
 //! Collecting diagnostics so that their order does not depend on timing.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
-use std::{fmt, mem};
+use std::collections::{BTreeSet, HashSet};
+use std::{fmt, mem, ptr};
 
 use crate::diagnostic::Diagnostic;
 use crate::sync::{Arc, Mutex};
@@ -11,7 +11,7 @@ use crate::sync::{Arc, Mutex};
 /// timing, without duplicates. Clones share one collection.
 ///
 /// They are sorted by their [place in the input](Diagnostic::input_location), with those that have
-/// none first, and then by message, kind and notes. Two that agree in all of these are duplicates,
+/// none first, and then by severity, message, kind and notes. Two that agree in all of these are duplicates,
 /// whichever Rust code made them.
 ///
 /// ```
@@ -85,6 +85,8 @@ fn compare(
     by: impl Fn(&Diagnostic, &Diagnostic) -> Ordering,
 ) -> Ordering {
     let mut later = Vec::new();
+    // Notes can share notes. A pair that comes again was equal the first time.
+    let mut compared = HashSet::new();
     let mut next = Some((a, b));
     while let Some((a, b)) = next {
         if !a.is_same(b) {
@@ -92,7 +94,10 @@ fn compare(
             if order.is_ne() {
                 return order;
             }
-            later.extend(a.notes().iter().zip(b.notes()).rev());
+            let notes = [a, b].map(|it| ptr::from_ref(it.notes()));
+            if !a.notes().is_empty() && compared.insert(notes) {
+                later.extend(a.notes().iter().zip(b.notes()).rev());
+            }
         }
         next = later.pop();
     }
@@ -104,7 +109,8 @@ struct Sorted(Diagnostic);
 impl Ord for Sorted {
     fn cmp(&self, other: &Self) -> Ordering {
         compare(&self.0, &other.0, |a, b| {
-            let [a, b] = [a, b].map(|it| (it.input_location(), it.message(), it.kind()));
+            let [a, b] =
+                [a, b].map(|it| (it.input_location(), it.severity(), it.message(), it.kind()));
             a.cmp(&b)
         })
     }

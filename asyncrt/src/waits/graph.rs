@@ -39,6 +39,13 @@ pub(crate) trait Member: Send + Sync + 'static {
     /// Called by the thread that found a cycle, once all of its members have been marked as ended.
     fn end_in_cycle(&self, _error: &Diagnostic) {}
 
+    /// Whether it goes on waiting after a cycle has given it an error, as a stack frame does for
+    /// its other parts, and so can be in more cycles. Each cycle needs one member that does not.
+    /// It is called under the graph's locks.
+    fn outlasts_cycles(&self) -> bool {
+        false
+    }
+
     /// Whether it is waited for only because its frame must return, and its result is not wanted.
     /// A cycle through it is a deadlock but no dependency cycle, so only the next member that
     /// [can give way](Self::can_give_way) is ended. It is called under the graph's locks.
@@ -177,10 +184,8 @@ impl Finder {
                 Step::Going => {}
                 Step::Cycle(depth) => {
                     let cycle: Vec<_> = self.0.path_from(depth).map(|node| &node.0).collect();
-                    match end(&cycle) {
-                        Ok(()) => self.0.finish_from(depth),
-                        Err(broken) => self.0.forget_from(depth + broken + 1),
-                    }
+                    let broken = end(&cycle);
+                    self.0.forget_from(depth + broken + 1);
                 }
                 Step::Done => return true,
             }
@@ -189,12 +194,14 @@ impl Finder {
     }
 }
 
-/// Gives the nodes of `cycle` one error, or else returns one that no longer waits for the next.
+/// Gives the nodes of `cycle` one error, if it is still whole. Either way, it returns the first
+/// node that no longer waits for the next.
 #[cold]
-fn end(cycle: &[&Arc<Node>]) -> Result<(), usize> {
+fn end(cycle: &[&Arc<Node>]) -> usize {
     let members = || cycle.iter().map(|node| &node.member);
     let key = |member: &dyn Member| survive(|| member.key()).flatten();
-    let error = describe(members().filter_map(|member| Some((member.label()?, key(member)))));
+    let error =
+        describe(members().filter_map(|member| Some((survive(|| member.label())??, key(member)))));
 
     let ending = ENDING.lock();
     let mut states: Vec<_> = cycle.iter().map(|node| node.state.lock()).collect();
@@ -203,7 +210,7 @@ fn end(cycle: &[&Arc<Node>]) -> Result<(), usize> {
         state.ended || !state.waits_for.iter().any(|node| Arc::ptr_eq(node, next))
     });
     if let Some(broken) = broken {
-        return Err(broken);
+        return broken;
     }
     let unwanted = members().position(Member::is_unwanted);
     let gives_way = unwanted.and_then(|unwanted| {
@@ -211,13 +218,14 @@ fn end(cycle: &[&Arc<Node>]) -> Result<(), usize> {
         onward.find(|&at| cycle[at].member.can_give_way())
     });
     let ended = gives_way.map_or(0..cycle.len(), |at| at..at + 1);
-    for state in &mut states[ended.clone()] {
-        state.ended = true;
-        state.cycle = Some(error.clone());
+    for at in ended.clone() {
+        states[at].ended = !cycle[at].member.outlasts_cycles();
+        states[at].cycle.get_or_insert_with(|| error.clone());
     }
+    let broken = states.iter().position(|state| state.ended);
     drop((states, ending));
     for node in &cycle[ended] {
         survive(|| node.member.end_in_cycle(&error));
     }
-    gives_way.map_or(Ok(()), Err)
+    broken.expect("a cycle has a member that does not outlast it")
 }

@@ -1,4 +1,4 @@
-//! Cancellation and cycle finding.
+//! Cancellation, shared computations and cycle finding.
 //!
 //! The device here only collects its tasks, so that a model can run two of them on two threads
 //! without the pool's own races multiplying the orders to try.
@@ -6,7 +6,7 @@
 use std::future::pending;
 use std::sync::Arc;
 
-use asyncrt::{AsyncValueRef, ErrorKind, Memo, TaskGroup};
+use asyncrt::{AsyncValueRef, ErrorKind, Limiter, Memo, TaskGroup};
 use asyncrt_loom_tests::{Data, Flag, bounded, exhaustive, note, race, stop_exploring};
 
 use crate::fixtures::Shelf;
@@ -100,7 +100,7 @@ fn cancel_and_then_an_input_race_a_members_poll() {
 /// swallow the other's error if it got the chance.
 #[test]
 fn two_threads_close_one_cycle() {
-    bounded(2, || {
+    bounded(3, || {
         let (device, shelf) = Shelf::device();
         let memo = Memo::<u8, ()>::new(&device, "q");
         let values = [0, 1].map(|key| {
@@ -126,4 +126,99 @@ fn two_threads_close_one_cycle() {
         }
     })
     .reaches(["both saw the cycle in their first poll", "one was woken"]);
+}
+
+/// Asks for `key` in `group`. Key 1 asks for key 0 in its first poll. Neither ever ends by itself.
+fn ask(memo: &Memo<u8, ()>, group: &TaskGroup, key: u8) -> AsyncValueRef<()> {
+    let (again, origin) = (memo.clone(), group.clone());
+    memo.get_or_spawn_in(group, &key, || async move {
+        if key == 1 {
+            ask(&again, &origin, 0);
+        }
+        pending().await
+    })
+}
+
+/// The second group either saves the computation or starts another, and never gets a cancelled one.
+#[test]
+fn cancel_races_a_second_group_that_asks() {
+    bounded(3, || {
+        let (device, shelf) = Shelf::device();
+        let memo = Memo::new(&device, "q");
+        let [a, b] = [(); 2].map(|()| TaskGroup::new(&device));
+        let first = ask(&memo, &a, 0);
+        shelf.run_the_rest();
+        let (_, second) = race(|| a.cancel(), || ask(&memo, &b, 0));
+        stop_exploring();
+        shelf.run_the_rest();
+        note(["saved", "started again"][usize::from(first.is_ready())]);
+        assert!(!second.is_ready() && a.drained().is_ready());
+        b.cancel();
+        shelf.run_the_rest();
+        assert_eq!(kind(&second), Some(ErrorKind::Cancelled));
+    })
+    .reaches(["saved", "started again"]);
+}
+
+/// What a shared computation asks for lives, whichever group is its sponsor at that moment.
+#[test]
+fn a_change_of_sponsor_races_the_computation_that_asks() {
+    bounded(5, || {
+        let (device, shelf) = Shelf::device();
+        let memo = Memo::new(&device, "q");
+        let [a, b] = [(); 2].map(|()| TaskGroup::new(&device));
+        let values = [ask(&memo, &a, 1), ask(&memo, &b, 1)];
+        let task = shelf.take();
+        race(|| a.cancel(), || task.run());
+        stop_exploring();
+        shelf.run_the_rest();
+        assert!(memo.len() == 2 && a.drained().is_ready());
+        b.cancel();
+        shelf.run_the_rest();
+        assert!(memo.is_empty() && b.drained().is_ready());
+        assert_eq!(kind(&values[0]), Some(ErrorKind::Cancelled));
+    });
+}
+
+/// Only a cancellation can wake the computation, and whoever sees it sees what came before.
+#[test]
+fn cancel_races_the_first_poll_of_a_computation() {
+    bounded(4, || {
+        let (device, shelf) = Shelf::device();
+        let (memo, group) = (Memo::new(&device, "q"), TaskGroup::new(&device));
+        let (value, reason) = (ask(&memo, &group, 0), Data::new(0));
+        let task = shelf.take();
+        let cancel = || {
+            reason.set(7);
+            group.cancel();
+        };
+        race(cancel, || {
+            task.run();
+            if value.is_ready() {
+                assert_eq!(reason.get(), 7);
+                note("saw the cancel itself");
+            }
+        });
+        stop_exploring();
+        shelf.run_the_rest();
+        assert_eq!(kind(&value), Some(ErrorKind::Cancelled));
+    })
+    .reaches(["saw the cancel itself"]);
+}
+
+/// A held task is taken out of its queue, although its turn never comes.
+#[test]
+fn cancel_races_joining_a_limiters_queue() {
+    bounded(5, || {
+        let (device, shelf) = Shelf::device();
+        let (limiter, group) = (Limiter::new(&device, 1), TaskGroup::new(&device));
+        limiter.spawn(1, || ());
+        let ahead = shelf.take();
+        let (_, member) = race(|| group.cancel(), || limiter.spawn_in(&group, 1, || ()));
+        stop_exploring();
+        shelf.run_the_rest();
+        assert_eq!(kind(&member), Some(ErrorKind::Cancelled));
+        assert!(group.drained().is_ready());
+        ahead.run();
+    });
 }

@@ -2,7 +2,7 @@
 
 use std::future::ready;
 
-use asyncrt::{AsyncValueRef, Memo, TaskGroup};
+use asyncrt::{AsyncValueRef, Limiter, Memo, TaskGroup};
 use asyncrt_tests::{CountingAllocator, alone, single_threaded};
 
 use crate::common::settle;
@@ -54,5 +54,42 @@ fn a_group_forgets_finished_members_and_a_query_its_finished_awaits() {
         (0..10_000).for_each(|_| round());
         let grown = ALLOCATOR.read().live_bytes.saturating_sub(before);
         assert!(grown < 10_000, "grew by {grown} bytes");
+    });
+}
+
+#[test]
+fn requests_that_are_cancelled_leave_nothing_behind() {
+    alone(|| {
+        let device = single_threaded();
+        let (memo, limiter) = (
+            Memo::<u32, u32>::new(&device, "m"),
+            Limiter::new(&device, 1),
+        );
+        let (never, server) = (
+            AsyncValueRef::<u32>::allocate(&device),
+            TaskGroup::new(&device),
+        );
+        let stuck = || {
+            let never = never.clone();
+            async { Ok(*never.await?) }
+        };
+        memo.get_or_spawn_in(&server, &0, stuck);
+        let round = |round: u32| {
+            let request = TaskGroup::new(&device);
+            memo.get_or_spawn_in(&request, &0, stuck);
+            let own = memo.get_or_spawn_in(&request, &(2 * round + 1), stuck);
+            let swallows = || async { Ok(own.await.map_or(0, |n| *n)) };
+            let swallowed = memo.get_or_spawn(&(2 * round + 2), swallows);
+            request.spawn_after(never.clone(), |_| ());
+            settle(*device);
+            (0..2).for_each(|_| drop(limiter.spawn_in(&request, 1, || ())));
+            request.cancel();
+            device.wait(&(request.drained(), swallowed)).unwrap();
+        };
+        (0..500).for_each(round);
+        let before = ALLOCATOR.read().live_bytes;
+        (500..5000).for_each(round);
+        let grown = ALLOCATOR.read().live_bytes.saturating_sub(before);
+        assert!(grown < 40_000, "grew by {grown} bytes");
     });
 }

@@ -4,7 +4,7 @@
 use asyncrt::{AsyncValueRef, CpuDevice, DeviceRef, ErrorKind, Memo, TaskGroup};
 use asyncrt_tests::{DEEP, Drops, SMALL_STACK, alone, error_kind, on_small_stack, single_threaded};
 
-use crate::common::{Graph, settle};
+use crate::common::{Graph, settle, sum_at_once};
 
 /// Quicker, and still far more frames than a small stack holds.
 const LONG: u32 = 100_000;
@@ -201,4 +201,61 @@ fn keys_that_own_the_previous_query_are_dropped_in_a_loop() {
         drop(memo);
         assert_eq!(last.try_get(), Some(&49_999));
     });
+}
+
+/// Each query awaits four of the 50 before it at once, when its turn comes. Nothing finishes until
+/// all have. With `closed`, the first then awaits the last.
+fn dense_graph(turn_of: fn(u32) -> u32, closed: bool) {
+    const LEN: u32 = 20_000;
+    alone(move || {
+        let device = single_threaded();
+        let memo = Memo::<u32, u32>::new(&device, "q");
+        let turns: Vec<_> = (0..LEN)
+            .map(|_| AsyncValueRef::<()>::allocate(&device))
+            .collect();
+        let (end, again) = (turns[0].clone(), memo.clone());
+        let mut values = vec![memo.get_or_spawn(&0, || async move {
+            end.await?;
+            match closed {
+                true => Ok(*again.get(&(LEN - 1)).unwrap().await?),
+                false => Ok(0),
+            }
+        })];
+        for key in 1..LEN {
+            let back = [1, 2 + key % 7, 9 + key % 19, 28 + key % 23];
+            let inputs = back.map(|back| values[key.saturating_sub(back) as usize].clone());
+            let turn = turns[key as usize].clone();
+            values.push(memo.get_or_spawn(&key, || async move {
+                turn.await?;
+                sum_at_once(inputs.into()).await
+            }));
+        }
+        let mut order: Vec<_> = (1..LEN).collect();
+        order.sort_by_key(|&key| turn_of(key));
+        for key in order.into_iter().chain([0]) {
+            device.wait(&device.spawn(|| ())).unwrap();
+            turns[key as usize].clone().emplace(());
+        }
+        let result = device
+            .wait(&values[LEN as usize - 1])
+            .map_err(|error| error.kind());
+        assert_eq!(
+            result,
+            if closed {
+                Err(ErrorKind::Cycle)
+            } else {
+                Ok(&0)
+            }
+        );
+    });
+}
+
+#[test]
+fn a_dense_graph_gets_its_edges_in_a_scattered_order() {
+    dense_graph(|key| key.wrapping_mul(0x9E37_79B9), false);
+}
+
+#[test]
+fn a_dense_graph_is_stitched_together_from_its_middle_and_then_closed() {
+    dense_graph(|key| u32::from(key % 2 == 0) * key.abs_diff(10_000), true);
 }

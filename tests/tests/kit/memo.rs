@@ -183,3 +183,22 @@ fn a_memo_outlives_its_device() {
         assert_eq!((good.try_get(), bad.is_error()), (Some(&3), true));
     });
 }
+
+#[test]
+fn a_panic_names_the_key_and_the_call() {
+    on_each_device(|device| {
+        let memo = Memo::<String, u32>::new(device, "parse");
+        let line = line!();
+        let in_future = memo.get_or_spawn("a", || async { panic!("oh") });
+        let in_make = memo.get_or_spawn("b", || -> Ready<_> { panic!("oh") });
+        for (value, key, below) in [(in_future, "a", 1), (in_make, "b", 2)] {
+            let error = device.wait(&value).unwrap_err();
+            assert!(
+                error.message().contains(&format!("parse({key:?})")),
+                "{error}"
+            );
+            let place = format!("{}:{}:", file!(), line + below);
+            assert!(format!("{error:?}").contains(&place), "{error:?}");
+        }
+    });
+}

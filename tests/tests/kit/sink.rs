@@ -76,3 +76,26 @@ fn deeply_nested_notes_are_compared_on_a_small_stack() {
         assert_eq!(sink.len(), 2);
     });
 }
+
+#[test]
+fn errors_come_before_warnings_and_are_no_duplicates_of_them() {
+    let sink = DiagnosticSink::new();
+    sink.push(Diagnostic::warning("a"));
+    sink.push("b");
+    sink.push("a");
+    let errors = sink
+        .take()
+        .into_iter()
+        .map(|it| it.severity() == asyncrt::Severity::Error);
+    assert!(errors.eq([true, true, false]));
+}
+
+#[test]
+fn notes_that_are_shared_are_compared_once() {
+    asyncrt_tests::watchdog(|| {
+        let double = |note: Diagnostic, _| Diagnostic::new("x").with_note(&note).with_note(&note);
+        let sink = DiagnosticSink::new();
+        (0..2).for_each(|_| sink.push((0..200).fold(Diagnostic::new("x"), double)));
+        assert_eq!(sink.len(), 1);
+    });
+}

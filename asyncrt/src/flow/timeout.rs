@@ -27,7 +27,8 @@ impl DeviceRef {
     /// not ready within `limit`.
     ///
     /// It does not stop the work behind `value`. Like any consumer it does not keep a pending
-    /// `value` alive, and after timing out it has no hold on it. Closing the device lifts the limit.
+    /// `value` alive, and after timing out it has no hold on it. Closing the device lifts the limit,
+    /// so a cycle that only the limit would have broken then stays pending.
     /// The limit is a [`timer`](Self::timer), so if that cannot be set the result is its
     /// [`Limit`](ErrorKind::Limit) error.
     ///

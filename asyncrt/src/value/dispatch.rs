@@ -64,6 +64,7 @@ fn finish(mut woken: Woken, last: Option<Last>) {
 /// Fires every waiter, and those of each value that this completes in turn.
 fn fire_all(first: Woken) {
     let mut later = SmallVec::<[Woken; 2]>::new();
+    let mut unobserved = SmallVec::<[Last; 2]>::new();
     let mut next = Some(first);
     while let Some(mut woken) = next {
         while let Some(fired) = woken.fire() {
@@ -73,10 +74,12 @@ fn fire_all(first: Woken) {
                 Fired::Nothing => {}
             }
         }
-        if let Some(last) = woken.take_last() {
-            context::contain(|| dispose(last));
-        }
+        unobserved.extend(woken.take_last());
         next = later.pop();
+    }
+    // A payload's destructor may wait for any of the waiters, so these come last.
+    for last in unobserved {
+        context::contain(|| dispose(last));
     }
 }
 

@@ -186,3 +186,20 @@ fn an_abandoned_indirect_value_cannot_be_completed() {
         assert_eq!(waited(&abandoned), Err(ErrorKind::Abandoned));
     });
 }
+
+#[test]
+fn a_payload_that_no_cast_wants_is_dropped_after_every_waiter_is_queued() {
+    asyncrt_tests::on_each_pool(|device| {
+        for watched in 0..2 {
+            let untyped = asyncrt::AnyAsyncValueRef::create_indirect(device);
+            let casts = [(); 2].map(|()| untyped.clone().cast::<u32>());
+            let mapped = casts[watched].map(|n| *n);
+            let seen = asyncrt_tests::Log::new();
+            let log = seen.clone();
+            untyped.emplace(asyncrt_tests::OnDrop::new(move || {
+                log.push(asyncrt_tests::error_kind(device.wait(&mapped)));
+            }));
+            assert_eq!(seen.wait_for(1), [ErrorKind::TypeMismatch]);
+        }
+    });
+}

@@ -51,7 +51,7 @@ pub(in crate::value) struct CallbackVTable {
     /// Says how many references the waiter takes. It is called before the value is ready, while
     /// others may spin, so it must not run users' code.
     pub(in crate::value) wanted: unsafe fn(NonNull<Link>) -> usize,
-    /// Called once the value is ready. Unless the waiter took a reference, the value may be gone.
+    /// Called once the value is ready. The value may be gone, unless the waiter still has a reference.
     /// If it completes another value, it returns that one's waiters, so that chains run in a loop.
     pub(in crate::value) fire: unsafe fn(NonNull<Link>, Cell) -> Option<Woken>,
 }
@@ -60,7 +60,7 @@ pub(in crate::value) struct CallbackVTable {
 /// not fired.
 #[must_use = "the waiters must be dispatched"]
 pub(in crate::value) struct Woken {
-    /// Allocated only while a waiter that wanted a reference has not fired, or if `is_last`.
+    /// It may be gone, unless `is_last`, or an unfired link still has the reference that it wanted.
     pub(super) value: Cell,
     pub(super) device: DeviceId,
     pub(super) links: *mut Link,

@@ -25,7 +25,8 @@
 //!    touches the body or frees anything. Only a thread with a reference can take the lock, and
 //!    nothing unwinds while it is held.
 //! 3. The body of a pending value belongs to the holder of `BUSY`, or to the owner of the only
-//!    reference once `BUSY` has ended. In a node with a task, it is the task's until that completes it.
+//!    reference once `BUSY` has ended. In a node with a task, it is that client's to share
+//!    out until the task completes it.
 //! 4. The body of a ready value never changes. Any reference may read it, and the last may take it.
 //! 5. A link belongs to its maker until it is in a list. There it stays allocated and unchanged
 //!    until the value completes. Then it belongs to the completer, which asks it once how many

@@ -24,7 +24,8 @@ pub(in crate::value) const PREFIX: usize = capacity(16, 256);
 pub(in crate::value) struct VTable {
     pub(in crate::value) task: TaskVTable,
     pub(in crate::value) is_node: bool,
-    /// Called when the value is destroyed, after its body has been dropped. It must not unwind.
+    /// Called when the value is destroyed, after its body has been dropped. It must not unwind. If
+    /// the client has other users of the memory, the last of those frees it.
     pub(in crate::value) free: unsafe fn(Cell),
     /// Called by the owner of a reference. Runs the task here if it has not started and may be
     /// taken from its queue, and says whether it did.
@@ -75,7 +76,7 @@ impl Cell {
     ///
     /// # Safety
     /// `header` has `PREFIX` bytes before it and a body after it, all in one fresh allocation, which
-    /// the table's `free` frees. The body has room for a diagnostic, for any payload that will be
+    /// the table's `free` frees. It is aligned for a header and for all that the body will hold. The body has room for a diagnostic, for any payload that will be
     /// written there, and without `has_task` for an `InlineWaiter`. `prefix` starts with a
     /// `task_header`, which never changes.
     #[inline]

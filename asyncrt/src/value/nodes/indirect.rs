@@ -10,10 +10,10 @@ use std::ptr::{self, NonNull};
 use super::union_find::Member;
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind};
-use crate::pool::context;
+use crate::pool::closed;
 use crate::probe::probe;
 use crate::sync::{Acquire, AtomicU32, Relaxed, Release};
-use crate::task::slab;
+use crate::task::{Runnable, slab};
 use crate::value::dispatch;
 use crate::value::handle::{AnyAsyncValueRef, AsyncValueRef, Handle, Payload};
 use crate::value::kernel::{
@@ -41,6 +41,7 @@ struct Indirect {
 }
 
 const _: () = assert!(offset_of!(Indirect, header) == PREFIX);
+const _: () = assert!(size_of::<InlineWaiter>() >= size_of::<Diagnostic>());
 
 const UNRESOLVED: u32 = u32::MAX;
 
@@ -316,7 +317,12 @@ impl Unresolved {
                 Ok(holder)
             }
         };
-        context::contain(|| drop(target));
+        if outcome.is_err() && target.is_available() {
+            drop_after_waiters(target);
+        } else {
+            // What it holds lives on in the outcome, so this runs no destructor of the user's.
+            drop(target);
+        }
         let claim = self.into_claim();
         match outcome {
             // SAFETY: we added a reference to the holder. Its type is ours, if we have one, by
@@ -324,6 +330,19 @@ impl Unresolved {
             Ok(holder) => unsafe { claim.forward(holder) },
             Err(error) => claim.fail(error),
         }
+    }
+}
+
+/// Gives up a handle whose payload nobody wants. Its destructor may wait for a waiter that the
+/// current completion has yet to fire, so it runs after those.
+#[cold]
+fn drop_after_waiters(value: AnyAsyncValueRef) {
+    let (device, cell) = (value.device().id(), value.into_cell());
+    // SAFETY: we own the handle's reference. If it is the last, `release` leaves it with us, and it
+    // goes back into a handle.
+    let last = unsafe { cell.release().map(|_| AnyAsyncValueRef::adopt(cell)) };
+    if let Some(last) = last {
+        closed::run(device, Runnable::new(|| drop(last)));
     }
 }
 

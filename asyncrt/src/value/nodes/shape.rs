@@ -44,7 +44,8 @@ impl<S, R: Payload> Shape<S, R> {
         let type_id = TypeId::of::<R>();
         let memory = slab::allocate(Self::LAYOUT);
         // SAFETY: the memory is fresh, and its layout has room for the prefix, the header, and a
-        // body for the state or its pointer, an `R` or a diagnostic. The caller vouches for the table.
+        // body for the state or its pointer, an `R` or a diagnostic. `HEADER_AT` keeps the header
+        // aligned for each of those. The caller vouches for the table.
         unsafe {
             let header = memory.add(Self::HEADER_AT);
             let cell = Cell::node(header, prefix, true, type_id, device.id());

@@ -104,7 +104,7 @@ impl<H> Drop for Receiver<H> {
         let Some(member) = self.member.take() else {
             return;
         };
-        let (phase, _waker) = member.leave(true);
+        let (phase, _waker) = member.leave();
         if phase == Phase::Waiting {
             return;
         }
@@ -142,7 +142,7 @@ impl AnyAsyncValueRef {
 impl Drop for Subscription {
     fn drop(&mut self) {
         if let Some(member) = self.0.take() {
-            member.leave(false);
+            member.leave();
         }
     }
 }

@@ -94,6 +94,8 @@ static LIST: CallbackVTable = CallbackVTable {
     fire,
 };
 
+/// It does not touch the value, which may be gone if the takers have left since they were counted.
+///
 /// # Safety
 /// `link` is a list's, and this is the one time that it fires.
 unsafe fn fire(link: NonNull<Link>, _: Cell) -> Option<Woken> {
@@ -166,6 +168,7 @@ impl List {
 pub(super) struct Member {
     list: List,
     key: u64,
+    taker: bool,
 }
 
 // SAFETY: all that a member reaches is wakers, which are `Send`, under the list's lock.
@@ -200,7 +203,7 @@ impl Member {
                 state.members = (state.members.checked_add(1)).unwrap_or_else(|| process::abort());
                 state.takers += u32::from(taker);
                 let key = state.wakers.insert(waker);
-                Self { list, key }
+                Self { list, key, taker }
             }
             None => {
                 let list = slab::allocate(Layout::new::<Shared>()).cast();
@@ -220,7 +223,11 @@ impl Member {
                     locked.push(list.cast());
                 }
                 let list = List(list);
-                Self { list, key: 0 }
+                Self {
+                    list,
+                    key: 0,
+                    taker,
+                }
             }
         };
         if taker {
@@ -235,7 +242,7 @@ impl Member {
     /// one is given, in place of its last.
     #[inline]
     pub(super) fn leave_if_delivered(this: &mut Option<Self>, waker: Option<&Waker>) -> bool {
-        let Some(&Self { list, key }) = this.as_ref() else {
+        let Some(&Self { list, key, .. }) = this.as_ref() else {
             return false;
         };
         // Declared first, so that it is dropped after the guard.
@@ -269,13 +276,12 @@ impl Member {
     }
 
     /// Leaves, and returns the phase at that moment, and the member's waker if it was not woken.
-    /// `taker` is what `join` was given.
     #[inline]
-    pub(super) fn leave(self, taker: bool) -> (Phase, Option<Waker>) {
+    pub(super) fn leave(self) -> (Phase, Option<Waker>) {
         // SAFETY: a list is not freed while it has a member.
         let mut state = unsafe { self.list.lock() };
         state.members -= 1;
-        state.takers -= u32::from(taker);
+        state.takers -= u32::from(self.taker);
         let left = (state.phase, state.wakers.remove(self.key));
         // SAFETY: the guard is this list's, and the member is consumed.
         unsafe { self.list.unlock_and_let_go(state) };

@@ -5,8 +5,9 @@
 //! future may go on if it has a waker that no walk found, or one behind a future that may go on.
 //! The rest never can.
 //!
-//! A waker anywhere else counts as able to fire, as does one behind a promise or an open value,
-//! whose producer cannot be seen.
+//! A waker anywhere else counts as able to fire. So does one behind a value whose producer cannot be
+//! seen: a promise, an open value, a time limit or a race. The walk is not atomic, so it can misjudge
+//! a future whose wakers another thread both adds and drops while it runs.
 
 use hashbrown::{HashMap, HashSet};
 
@@ -33,10 +34,15 @@ struct Dependents {
     futures: Vec<Node>,
 }
 
+/// How many wakers a future had when we paused it, and how many the walks have found.
+struct Wakers {
+    at_pause: usize,
+    found: usize,
+}
+
 #[derive(Default)]
 struct Graph {
-    /// The futures that we paused, and for each the number of its wakers that no walk has found.
-    paused: HashMap<Node, usize>,
+    paused: HashMap<Node, Wakers>,
     /// Every value that was reached. All stay pending while the futures are paused.
     dependents: HashMap<Cell, Dependents>,
     unvisited: Vec<Cell>,
@@ -49,8 +55,8 @@ impl Graph {
     /// The node is allocated during the call.
     unsafe fn pause(&mut self, node: Node) -> bool {
         // SAFETY: the caller keeps the node allocated.
-        if let Some(wakers) = unsafe { node.pause() } {
-            self.paused.insert(node, wakers);
+        if let Some(at_pause) = unsafe { node.pause() } {
+            self.paused.insert(node, Wakers { at_pause, found: 0 });
             self.unvisited.push(node.0);
         }
         self.paused.contains_key(&node)
@@ -86,9 +92,10 @@ impl Graph {
             }
         }
         for node in &found.futures {
-            let unseen = self.paused.get_mut(node).expect("it was paused above");
-            // A waker that was cloned after the pause makes this wrap, and so count as unseen.
-            *unseen = unseen.wrapping_sub(1);
+            self.paused
+                .get_mut(node)
+                .expect("it was paused above")
+                .found += 1;
         }
         self.unvisited.extend(&found.values);
         self.dependents.insert(cell, found);
@@ -100,7 +107,10 @@ impl Graph {
         for &value in self.dependents.values().flat_map(|found| &found.values) {
             *blockers.entry(value).or_default() += 1;
         }
-        let wakeable = self.paused.iter().filter(|(_, unseen)| **unseen > 0);
+        let wakeable = self.paused.iter().filter(|(node, wakers)| {
+            // SAFETY: we have paused the future.
+            wakers.found != wakers.at_pause || wakers.found != unsafe { node.wakers() }
+        });
         let mut next: Vec<Cell> = wakeable.map(|(node, _)| node.0).collect();
         let mut live = HashSet::new();
         while let Some(cell) = next.pop() {

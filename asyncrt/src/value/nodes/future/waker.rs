@@ -9,8 +9,8 @@
 //! | `VALUE` | the value has not been destroyed |
 //!
 //! Whoever makes the word `QUEUED` without `RUNNING` queues the task. Whoever leaves it with no
-//! waker and no `VALUE` frees the memory. A suspended future that loses its last waker can never go
-//! on; it is polled once more, and its value is abandoned if that makes no new one.
+//! waker and no `VALUE` frees the memory. A poll that is pending and leaves no waker abandons the
+//! value. A suspended future that loses its last waker is polled once more, to that end.
 
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
@@ -109,7 +109,18 @@ impl Node {
     /// The caller has `RUNNING`.
     pub(super) unsafe fn is_woken(self) -> bool {
         // SAFETY: the task's reference keeps the node allocated while the future has not ended.
+        // ORDERING: Relaxed, as `suspend` looks again.
         unsafe { self.word() }.load(Relaxed) & QUEUED != 0
+    }
+
+    /// The number of wakers, as a hint.
+    ///
+    /// # Safety
+    /// The caller has `RUNNING`.
+    pub(super) unsafe fn wakers(self) -> usize {
+        // SAFETY: the task's reference keeps the node allocated while the future has not ended.
+        // ORDERING: Relaxed, as no access depends on it.
+        unsafe { self.word() }.load(Relaxed) / WAKER
     }
 
     /// Gives up `RUNNING`, unless nothing could wake the future.
@@ -136,7 +147,8 @@ impl Node {
         let pause = |word| is_suspended(word).then_some(word | RUNNING);
         // SAFETY: the caller keeps the memory allocated.
         // ORDERING: Relaxed, as the caller does not touch the future, and this update continues the
-        // release sequence of the last poll.
+        // release sequence of the last poll. The lock under which it found the node orders its
+        // reads of the header, and the state word's Acquire those of the links.
         let before = unsafe { self.word() }.fetch_update(Relaxed, Relaxed, pause);
         before.ok().map(|word| word / WAKER)
     }
@@ -168,7 +180,7 @@ impl Node {
     /// Lets go of the memory for the value, and returns whether it must be freed now.
     ///
     /// # Safety
-    /// The value is being destroyed, or was, and the caller has just given up the last waker.
+    /// Either the value is being destroyed, or it was and the caller has just given up the last waker.
     #[inline]
     pub(super) unsafe fn release_value(self) -> bool {
         // SAFETY: `VALUE` keeps the memory until we clear it, or else we are its last user. With the

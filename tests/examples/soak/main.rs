@@ -11,6 +11,8 @@ mod bursts;
 #[cfg(not(loom))]
 mod memory;
 #[cfg(not(loom))]
+mod project;
+#[cfg(not(loom))]
 mod rounds;
 #[cfg(not(loom))]
 mod server;

@@ -1,5 +1,6 @@
 //! A server's life. Its device and tables last the whole run, so what a request leaves in them adds up.
 
+use crate::project::Project;
 use asyncrt::{
     AsyncValueRef, CpuDevice, DeviceRef, ErrorKind, Limiter, Memo, Promise, Result, TaskGroup,
 };
@@ -25,6 +26,7 @@ pub struct Server {
     _close: Promise<()>,
     sums: Memo<u64, u64>,
     limiter: Limiter,
+    project: Project,
     /// A few values from each of the latest bursts, with their payloads.
     survivors: Mutex<VecDeque<(u64, AsyncValueRef<u64>)>>,
     owner: CpuDevice,
@@ -42,6 +44,7 @@ impl Server {
             _close,
             sums: Memo::new(device, "sum"),
             limiter: Limiter::new(device, 2),
+            project: Project::new(device),
             survivors: Mutex::new(survivors.collect()),
             owner,
         }
@@ -108,6 +111,15 @@ impl Server {
             _ => check(device.wait(&device.with_timeout(answer, NEVER)), None),
         }
         self.give_up(&group, random / 40);
+        match random / 240 % 4 {
+            0 => self.project.edit(),
+            1 => {
+                let cancelled = group.clone();
+                device.add_task(move || cancelled.cancel());
+                self.project.read(&group);
+            }
+            _ => self.project.read(&TaskGroup::new(device)),
+        }
         group.cancel();
         device
             .wait(&group.drained())

@@ -218,6 +218,14 @@ fn is_options(name: &str) -> bool {
     elements.split(' ').any(|known| Some(known) == element)
 }
 
+/// The file to blame and the whole cycle, if `error` is a cycle that the file `name` should report.
+/// Every member gets the same error, so only the one that it lists first does.
+pub fn cycle_to_report<'a>(name: &str, error: &'a Diagnostic) -> Option<(&'a str, Vec<&'a str>)> {
+    let keys = || error.cycle_keys().map(String::as_str);
+    keys().next().filter(|&first| first == name)?;
+    Some((keys().min()?, keys().collect()))
+}
+
 /// Blames `file`'s import of the next file in `cycle`, where each imports the one after it.
 pub fn cycle_error(file: &Schema, cycle: &[&str]) -> Diagnostic {
     let from_file = cycle

@@ -3,10 +3,18 @@
 //!
 //! ```text
 //! cargo run --release --example protolink -- -I protos protos/shop
+//! cargo run --release --example protolink --features query -- --watch -I protos protos/shop
 //! ```
 //!
-//! Read `parallel.rs` first: it is all the concurrency there is. `serial.rs` is the same build with
-//! no device. The other files are the language, which both share.
+//! The build is written three ways: `queries.rs` on incremental queries, `parallel.rs` on memos and
+//! futures, and `serial.rs` with no device. Read the first two: they are all the concurrency there is.
+//! `watch.rs` and `changes.rs` feed edits to the queries, and the other files are the language.
+//!
+//! # Watching
+//!
+//! `--watch` prints what a new run would, each time that a `*.proto` file under an include directory
+//! is changed, added, removed or renamed, and then a line that starts with `protolink:`. It does not
+//! see changes to files with other endings, or to the target of a symbolic link to a file.
 //!
 //! # Against `protoc`
 //!
@@ -19,15 +27,21 @@
 //! allows outside Windows. It also refuses a field whose type is named `map`, so `schema.rs` rewords
 //! that for it.
 
+#[cfg(feature = "query")]
+mod changes;
 mod clashes;
 mod link;
 mod parallel;
+#[cfg(feature = "query")]
+mod queries;
 mod reader;
 mod schema;
 mod serial;
 mod sources;
 #[cfg(all(test, not(loom)))]
 mod tests;
+#[cfg(feature = "query")]
+mod watch;
 
 use std::io::{self, BufWriter, Write};
 use std::num::NonZeroUsize;
@@ -35,7 +49,7 @@ use std::path::PathBuf;
 use std::process;
 use std::time::Duration;
 
-use asyncrt::{Diagnostic, Result};
+use asyncrt::{CpuDevice, Diagnostic, Result};
 use clap::Parser;
 use indicatif::ProgressBar;
 
@@ -64,9 +78,21 @@ struct Options {
     /// Write a Chrome trace of the run, for Perfetto (needs `--features profile`)
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Build again whenever a schema changes, until interrupted (needs `--features query`)
+    #[arg(long, conflicts_with_all = ["serial", "fail_fast", "trace"])]
+    watch: bool,
     /// Schemas, or directories to search for *.proto [default: a built-in sample]
     #[arg(value_name = "FILE or DIR")]
     inputs: Vec<PathBuf>,
+}
+
+impl Options {
+    fn device(&self) -> Result<CpuDevice> {
+        Ok(match self.threads {
+            Some(threads) => CpuDevice::builder().threads(threads.get()).build()?,
+            None => CpuDevice::new()?,
+        })
+    }
 }
 
 /// What a build found. It borrows from the build's tables.
@@ -78,25 +104,37 @@ struct Outcome<'a> {
 
 fn main() {
     let options = Options::parse();
-    let failure = build(&options, |outcome| {
+    let finish = |outcome: Outcome<'_>| {
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
         match print(&outcome, options.list, &mut out, &mut io::stderr()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                Diagnostic::new(format!("cannot write the output: {error}"))
+                fail(&format!("cannot write the output: {error}").into())
             }
+            Ok(()) if options.watch => {}
             // Exiting here leaves the tables to the operating system, which frees them faster.
             _ => process::exit(i32::from(!outcome.errors.is_empty())),
         }
-    });
-    let (Ok(error) | Err(error)) = failure;
+    };
+    #[cfg(feature = "query")]
+    if options.watch {
+        let Err(error) = watch::run(&options, finish, |line| eprintln!("protolink: {line}"));
+        fail(&error);
+    }
+    build(&options, finish).unwrap_or_else(|error| fail(&error));
+}
+
+fn fail(error: &Diagnostic) -> ! {
     eprintln!("protolink: {error}");
-    process::exit(1);
+    process::exit(1)
 }
 
 /// Runs the build that `options` asks for, and shows its outcome to `finish`.
 fn build<T>(options: &Options, finish: impl FnOnce(Outcome<'_>) -> T) -> Result<T> {
     if options.trace.is_some() && !cfg!(feature = "profile") {
         return Err("--trace needs the `profile` feature: build with `--features profile`".into());
+    }
+    if options.watch && !cfg!(feature = "query") {
+        return Err("--watch needs the `query` feature: build with `--features query`".into());
     }
     let sources = Sources::new(&options.include, &options.inputs)?;
 

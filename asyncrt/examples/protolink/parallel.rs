@@ -12,8 +12,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use asyncrt::{
-    AsyncValueRef, Available, CpuDevice, Diagnostic, DiagnosticSink, ErrorKind, Memo, Result,
-    TaskGroup,
+    AsyncValueRef, Available, Diagnostic, DiagnosticSink, ErrorKind, Memo, Result, TaskGroup,
 };
 
 use crate::clashes::Packages;
@@ -88,14 +87,12 @@ impl Build {
 
         match self.depth(file.name()).await {
             Ok(depth) => linked.depth = *depth,
-            // The whole cycle gets the same error, so only the member that it lists first reports it.
-            Err(error) if error.cycle_keys().next() == Some(file.name()) => {
-                let cycle: Vec<&str> = error.cycle_keys().map(String::as_str).collect();
-                let first = cycle.iter().min().expect("a cycle has a member");
-                let first = self.parse(first).await?;
-                self.report(link::cycle_error(&first, &cycle));
+            Err(error) => {
+                if let Some((first, cycle)) = link::cycle_to_report(file.name(), &error) {
+                    let first = self.parse(first).await?;
+                    self.report(link::cycle_error(&first, &cycle));
+                }
             }
-            Err(_) => {}
         }
         Ok(linked)
     }
@@ -116,10 +113,7 @@ pub fn build<T>(
     progress: impl Fn(usize, usize),
     finish: impl FnOnce(Outcome<'_>) -> T,
 ) -> Result<T> {
-    let device = match options.threads {
-        Some(threads) => CpuDevice::builder().threads(threads.get()).build()?,
-        None => CpuDevice::new()?,
-    };
+    let device = options.device()?;
     #[cfg(feature = "profile")]
     let trace = (options.trace.as_ref()).map(|path| (path, device.record()));
 

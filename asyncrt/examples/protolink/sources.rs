@@ -12,16 +12,22 @@ use walkdir::WalkDir;
 use crate::reader;
 use crate::schema::Schema;
 
-const SAMPLE: [(&str, &str); 3] = [
+pub const SAMPLE: [(&str, &str); 3] = [
     ("catalog.proto", include_str!("sample/catalog.proto")),
     ("money.proto", include_str!("sample/money.proto")),
     ("orders.proto", include_str!("sample/orders.proto")),
 ];
 
 pub struct Sources {
-    roots: Vec<PathBuf>,
+    pub search: Search,
     /// Each input, with the index of the root that it is under.
     inputs: Vec<Result<(PathBuf, usize)>>,
+}
+
+/// Where a name is looked for.
+#[derive(PartialEq)]
+pub struct Search {
+    pub roots: Vec<PathBuf>,
     sample: &'static [(&'static str, &'static str)],
 }
 
@@ -66,14 +72,17 @@ impl Sources {
         });
         Ok(Self {
             inputs: inputs.collect(),
-            roots,
-            sample,
+            search: Search { roots, sample },
         })
     }
 
     /// The names of the input files. Directories are read as the iterator advances.
     pub fn inputs(&self) -> impl Iterator<Item = Result<String>> {
-        let sample = self.sample.iter().map(|&(name, _)| Ok(name.to_owned()));
+        let sample = self
+            .search
+            .sample
+            .iter()
+            .map(|&(name, _)| Ok(name.to_owned()));
         sample.chain(self.inputs.iter().flat_map(|input| {
             let found = input.as_ref().map(|(path, root)| self.walk(path, *root));
             let mut found = found.into_iter().flatten().peekable();
@@ -92,41 +101,65 @@ impl Sources {
             Err(error) => Some(Err(error.to_string().into())),
             Ok(entry) => {
                 let named = entry.depth() == 0;
-                let is_proto = entry.path().extension().is_some_and(|end| end == "proto");
-                (entry.file_type().is_file() && (named || is_proto))
+                (entry.file_type().is_file() && (named || is_schema(entry.path())))
                     .then(|| self.name(entry.path(), root))
             }
         })
     }
 
     fn name(&self, path: &Path, root: usize) -> Result<String> {
-        let name = path.strip_prefix(&self.roots[root]).unwrap_or(path);
-        let mut earlier = self.roots[..root].iter().map(|root| root.join(name));
+        let name = path.strip_prefix(&self.search.roots[root]).unwrap_or(path);
+        let mut earlier = self.search.roots[..root].iter().map(|root| root.join(name));
         if let Some(other) = earlier.find(|other| other.is_file()) {
             let reason = format!("hidden by {}, which has the same name", other.display());
             return Err(path_error(path, reason));
         }
-        let name = (name.to_str()).ok_or_else(|| path_error(path, "the name is not UTF-8"))?;
-        Ok(name.replace(MAIN_SEPARATOR, "/"))
+        name_below(&self.search.roots[root], path)
+            .ok_or_else(|| path_error(path, "the name is not UTF-8"))
     }
 
-    /// Reads and parses a file. The error for a missing one has no place: its importers give it one.
     pub fn load(&self, name: &str) -> Result<Schema> {
+        parse(name, self.search.read(name)?.as_deref())
+    }
+}
+
+impl Search {
+    /// The text of the first file that has this name, if any has.
+    pub fn read(&self, name: &str) -> Result<Option<String>> {
         if let Some((_, text)) = self.sample.iter().find(|(sample, _)| *sample == name) {
-            return Ok(Schema::parse(name, text));
+            return Ok(Some((*text).to_owned()));
         }
         let mut paths = self.roots.iter().map(|root| root.join(name));
         let Some(path) = paths.find(|path| path.is_file()) else {
-            // The well-known files come last, as those beside `protoc` do.
-            let file = (GoogleFileResolver::new().open_file(name))
-                .map_err(|_| format!("cannot find {name:?} in any include directory (-I)"))?;
-            return Ok(reader::read(file.file_descriptor_proto()));
+            return Ok(None);
         };
         let bytes = fs::read(&path)
             .map_err(|error| path_error(&path, error).at(Location::new(name, 1, 1)))?;
-        let text = String::from_utf8_lossy(&bytes);
-        Ok(Schema::parse(name, text.trim_start_matches('\u{feff}')))
+        Ok(Some(String::from_utf8(bytes).unwrap_or_else(|error| {
+            String::from_utf8_lossy(error.as_bytes()).into_owned()
+        })))
     }
+}
+
+/// Parses what [`Search::read`] gave. The error for a missing file has no place: its importers give
+/// it one.
+pub fn parse(name: &str, text: Option<&str>) -> Result<Schema> {
+    if let Some(text) = text {
+        return Ok(Schema::parse(name, text.trim_start_matches('\u{feff}')));
+    }
+    // The well-known files come last, as those beside `protoc` do.
+    let file = (GoogleFileResolver::new().open_file(name))
+        .map_err(|_| format!("cannot find {name:?} in any include directory (-I)"))?;
+    Ok(reader::read(file.file_descriptor_proto()))
+}
+
+pub fn is_schema(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end == "proto")
+}
+
+pub fn name_below(root: &Path, path: &Path) -> Option<String> {
+    let name = path.strip_prefix(root).ok()?.to_str()?;
+    Some(name.replace(MAIN_SEPARATOR, "/"))
 }
 
 pub fn path_error(path: &Path, reason: impl Display) -> Diagnostic {

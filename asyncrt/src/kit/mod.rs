@@ -5,23 +5,26 @@ mod buckets;
 mod computation;
 mod cycles;
 mod demand;
+#[allow(unsafe_code)]
+mod frame;
 mod group;
 mod handoff;
 mod index;
 mod limiter;
 mod member;
 mod memo;
+mod once_map;
 mod queued;
 mod reentry;
 mod run;
 mod shard;
 mod sink;
-#[allow(dead_code)]
 mod table;
 
 pub use group::{Progress, TaskGroup};
 pub use limiter::Limiter;
 pub use memo::Memo;
+pub use once_map::OnceMap;
 pub use sink::DiagnosticSink;
 
 #[cfg(feature = "query")]

@@ -7,8 +7,6 @@
 //! | `error` | the text of a cycle |
 //! | `graph` | nodes and edges, and ending the members of a cycle |
 
-#![allow(dead_code, unused_imports)]
-
 mod error;
 mod graph;
 mod roster;

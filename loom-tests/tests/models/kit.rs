@@ -6,7 +6,7 @@
 use std::future::pending;
 use std::sync::Arc;
 
-use asyncrt::{AsyncValueRef, ErrorKind, Limiter, Memo, TaskGroup};
+use asyncrt::{AsyncValueRef, Diagnostic, ErrorKind, Limiter, Memo, OnceMap, TaskGroup};
 use asyncrt_loom_tests::{Data, Flag, bounded, exhaustive, note, race, stop_exploring};
 
 use crate::fixtures::Shelf;
@@ -220,5 +220,42 @@ fn cancel_races_joining_a_limiters_queue() {
         assert_eq!(kind(&member), Some(ErrorKind::Cancelled));
         assert!(group.drained().is_ready());
         ahead.run();
+    });
+}
+
+/// One thread computes. The other waits for that, or takes over if it fails for a passing reason.
+#[test]
+fn two_threads_claim_one_key() {
+    for fails in [false, true] {
+        bounded(4, move || {
+            let (map, runs) = (OnceMap::<u8, u8>::new("q"), Data::new(0));
+            let ask = || {
+                let compute = || {
+                    runs.set(runs.get() + 1);
+                    match runs.get() {
+                        1 if fails => Err(Diagnostic::cancelled()),
+                        run => Ok(run),
+                    }
+                };
+                map.get_or_compute(&0, compute).ok().copied()
+            };
+            let mut results: [_; 2] = race(ask, ask).into();
+            results.sort();
+            assert_eq!(results, if fails { [None, Some(2)] } else { [Some(1); 2] });
+        });
+    }
+}
+
+#[test]
+fn two_threads_close_one_cycle_of_claims() {
+    bounded(3, || {
+        fn ask(map: &OnceMap<u8, ()>, key: u8) -> Option<String> {
+            let swallows = || Ok(drop(ask(map, 1 - key)));
+            Some(map.get_or_compute(&key, swallows).err()?.to_string())
+        }
+        let map = OnceMap::new("q");
+        let texts: [_; 2] = race(|| ask(&map, 0), || ask(&map, 1)).into();
+        let text = "dependency cycle: q(0) -> q(1) -> q(0)";
+        assert_eq!(texts.each_ref().map(Option::as_deref), [Some(text); 2]);
     });
 }

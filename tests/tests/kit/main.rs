@@ -10,6 +10,7 @@ mod groups;
 mod keys;
 mod limiter;
 mod memo;
+mod once_map;
 mod passing_failures;
 mod queued_members;
 mod shared_queries;

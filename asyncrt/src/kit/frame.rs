@@ -1,0 +1,212 @@
+//! The computations of [`OnceMap`](super::OnceMap)s that are on some stack: who has claimed a key,
+//! and who waits for whom.
+//!
+//! A frame knows its parent, which may be on another thread's stack if a fork lies between. That
+//! is all that a computation costs until a caller has to block. Only then do it and its ancestors
+//! enter the [graph](crate::waits), each once:
+//!
+//! ```text
+//! grandparent -> parent -> the blocked call -> the computation that has the claim
+//! ```
+//!
+//! A cycle gives every computation on it the error, and ends the blocked calls. The computations
+//! stay in the graph until they return, because other parts of them may still be blocked.
+
+use std::fmt::Debug;
+use std::sync::OnceLock;
+use std::{iter, mem, ptr};
+
+use super::reentry::key_code;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::fork::origin;
+use crate::pool::{Signal, block_for_thread};
+use crate::sync::{Arc, Mutex};
+use crate::waits::{self, Edge, Member, Node};
+
+/// The right to compute one key.
+#[derive(Default)]
+pub(super) struct Claim(Mutex<State>);
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Free,
+    Taken(Option<Box<Contended>>),
+    /// The key has its result.
+    Settled,
+}
+
+struct Contended {
+    node: Arc<Node>,
+    blocked: Vec<Arc<Signal>>,
+}
+
+/// A key, with its claim and its table's name.
+#[derive(Clone, Copy)]
+pub(super) struct Subject<'a> {
+    pub(super) name: &'static str,
+    pub(super) key: &'a (dyn Debug + Sync),
+    pub(super) claim: &'a Claim,
+}
+
+impl Subject<'_> {
+    /// `name(key)`.
+    pub(super) fn label(self) -> String {
+        key_code(self.name, || waits::label(self.name, self.key))
+    }
+
+    /// Returns whether the caller now has the claim, which it must give to a [`Frame`].
+    pub(super) fn try_claim(self) -> bool {
+        let mut state = self.claim.0.lock();
+        let is_free = matches!(*state, State::Free);
+        if is_free {
+            *state = State::Taken(None);
+        }
+        is_free
+    }
+
+    /// The node of the computation that has the claim, if one does. Its end will set `blocked`.
+    fn node(self, blocked: Option<&Arc<Signal>>) -> Option<Arc<Node>> {
+        if !matches!(*self.claim.0.lock(), State::Taken(_)) {
+            return None;
+        }
+        let label = self.label();
+        let State::Taken(contended) = &mut *self.claim.0.lock() else {
+            return None;
+        };
+        let contended = contended.get_or_insert_with(|| {
+            let (node, blocked) = (Node::new(Computing(label)), Vec::new());
+            Box::new(Contended { node, blocked })
+        });
+        contended.blocked.extend(blocked.cloned());
+        Some(contended.node.clone())
+    }
+
+    /// Blocks until the claim has been given up, or a cycle has ended `caller`.
+    pub(super) fn wait(self, caller: Option<&Frame<'_>>) {
+        let signal = Signal::new(1);
+        let Some(holder) = self.node(Some(&signal)) else {
+            return;
+        };
+        let _edges = caller.map(|caller| {
+            let call: Arc<Node> = Node::new(Blocked(signal.clone()));
+            let edges = [Edge::new(&call, &holder), Edge::new(caller.link(), &call)];
+            edges[1].break_cycles();
+            edges
+        });
+        block_for_thread(&signal);
+    }
+}
+
+struct Computing(String);
+
+impl Member for Computing {
+    fn label(&self) -> Option<String> {
+        Some(self.0.clone())
+    }
+
+    fn outlasts_cycles(&self) -> bool {
+        true
+    }
+}
+
+struct Blocked(Arc<Signal>);
+
+impl Member for Blocked {
+    fn label(&self) -> Option<String> {
+        None
+    }
+
+    fn end_in_cycle(&self, _: &Diagnostic) {
+        self.0.set();
+    }
+}
+
+/// A computation that is under way. It has its key's claim until it is dropped.
+pub(super) struct Frame<'a> {
+    subject: Subject<'a>,
+    parent: Option<&'a Frame<'a>>,
+    pub(super) depth: usize,
+    /// What it ends with, whatever its function returns.
+    failure: OnceLock<Diagnostic>,
+    /// Its node, and its parent's edge to that. If it is set, then so is the parent's.
+    link: OnceLock<(Arc<Node>, Option<Edge>)>,
+    /// Whether the key has been given its result.
+    pub(super) is_settled: bool,
+}
+
+/// Gives `f` the computation that the calling code is a part of.
+#[inline]
+pub(super) fn with_current<R>(f: impl FnOnce(Option<&Frame<'_>>) -> R) -> R {
+    const fn shared_between_threads<T: Sync>() {}
+    const _: () = shared_between_threads::<Frame<'_>>();
+    // SAFETY: only `Frame::enter` sets a token, which is a frame that it borrows throughout
+    // `origin::with`. A token is seen only by code that this `with` is waiting for, so the frame
+    // outlasts `f`. It is `Sync`, so any thread may read it. It is covariant, so shortening its
+    // lifetime is sound, and `f` can neither name that lifetime nor keep the reference.
+    f(unsafe { origin::current().cast::<Frame<'_>>().as_ref() })
+}
+
+impl<'a> Frame<'a> {
+    pub(super) fn new(subject: Subject<'a>, parent: Option<&'a Frame<'a>>) -> Self {
+        Self {
+            subject,
+            parent,
+            depth: parent.map_or(1, |parent| parent.depth + 1),
+            failure: OnceLock::new(),
+            link: OnceLock::new(),
+            is_settled: false,
+        }
+    }
+
+    /// Runs `f`, and all that it forks, as this computation.
+    pub(super) fn enter<R>(&self, f: impl FnOnce() -> R) -> R {
+        origin::with(ptr::from_ref(self).cast(), f)
+    }
+
+    /// Ends the computation with `error`, unless it has one.
+    pub(super) fn fail(&self, error: &Diagnostic) {
+        _ = self.failure.set(error.clone());
+    }
+
+    /// Fails if the computation is known to have ended. It takes no lock.
+    #[inline]
+    pub(super) fn check(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// As `check`, after asking the graph whether a cycle has ended the computation.
+    pub(super) fn check_for_cycle(&self) -> Result<()> {
+        if let Some(cycle) = self.link.get().and_then(|(node, _)| node.cycle()) {
+            self.fail(&cycle);
+        }
+        self.check()
+    }
+
+    /// Puts the frame and its ancestors in the graph. They go oldest first, so that another part
+    /// that finds one there can count on the rest. No such edge closes a cycle, since it leads to
+    /// a node that does not wait yet, or doubles one that another part has made.
+    fn link(&self) -> &Arc<Node> {
+        let ancestry = iter::successors(Some(self), |frame| frame.parent);
+        let unlinked: Vec<_> = ancestry.take_while(|it| it.link.get().is_none()).collect();
+        for frame in unlinked.into_iter().rev() {
+            let node = frame.subject.node(None).expect("a frame has its claim");
+            let edge = frame.parent.map(|parent| Edge::new(parent.link(), &node));
+            _ = frame.link.set((node, edge));
+        }
+        &self.link.get().expect("it has just been set").0
+    }
+}
+
+impl Drop for Frame<'_> {
+    fn drop(&mut self) {
+        let next = match self.is_settled {
+            true => State::Settled,
+            false => State::Free,
+        };
+        let state = mem::replace(&mut *self.subject.claim.0.lock(), next);
+        if let State::Taken(Some(contended)) = state {
+            contended.blocked.iter().for_each(|signal| signal.set());
+        }
+    }
+}

@@ -17,6 +17,7 @@ use std::sync::OnceLock;
 use std::{iter, mem, ptr};
 
 use super::reentry::key_code;
+use super::run::is_passing;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::fork::origin;
 use crate::pool::{Signal, block_for_thread};
@@ -126,6 +127,8 @@ impl Member for Blocked {
 pub(super) struct Frame<'a> {
     subject: Subject<'a>,
     parent: Option<&'a Frame<'a>>,
+    /// The oldest ancestor.
+    root: Option<&'a Frame<'a>>,
     pub(super) depth: usize,
     /// What it ends with, whatever its function returns.
     failure: OnceLock<Diagnostic>,
@@ -152,6 +155,7 @@ impl<'a> Frame<'a> {
         Self {
             subject,
             parent,
+            root: parent.map(|parent| parent.root.unwrap_or(parent)),
             depth: parent.map_or(1, |parent| parent.depth + 1),
             failure: OnceLock::new(),
             link: OnceLock::new(),
@@ -169,18 +173,34 @@ impl<'a> Frame<'a> {
         _ = self.failure.set(error.clone());
     }
 
-    /// Fails if the computation is known to have ended. It takes no lock.
+    /// Ends the oldest ancestor with a passing failure, which would reach it in the end anyway. All
+    /// its other parts then stop too. In a recursion that forks, they would otherwise go on
+    /// starting descents of their own.
+    pub(super) fn fail_all(&self, error: &Diagnostic) {
+        self.root.unwrap_or(self).fail(error);
+    }
+
+    /// Fails if the computation may ask for no more keys. It takes no lock.
     #[inline]
     pub(super) fn check(&self) -> Result<()> {
+        let of_root = self.root.and_then(|root| root.failure.get());
+        if let Some(error) = of_root.filter(|error| is_passing(error)) {
+            self.fail(error);
+        }
+        self.outcome()
+    }
+
+    #[inline]
+    fn outcome(&self) -> Result<()> {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// As `check`, after asking the graph whether a cycle has ended the computation.
+    /// Fails if the computation has ended, after asking the graph whether a cycle has ended it.
     pub(super) fn check_for_cycle(&self) -> Result<()> {
         if let Some(cycle) = self.link.get().and_then(|(node, _)| node.cycle()) {
             self.fail(&cycle);
         }
-        self.check()
+        self.outcome()
     }
 
     /// Puts the frame and its ancestors in the graph. They go oldest first, so that another part

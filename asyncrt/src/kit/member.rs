@@ -123,7 +123,10 @@ impl Members {
         let waker = waker.clone();
         let mut lists = self.lists.lock();
         self.check()?;
-        Ok((!lists.disowned).then(|| lists.wakers.insert(waker)))
+        if lists.disowned {
+            return Ok(None);
+        }
+        Ok(Some(lists.wakers.insert(waker)))
     }
 
     pub(super) fn forget(&self, ticket: Option<Ticket>) {
@@ -150,7 +153,15 @@ impl Members {
             return AsyncValueRef::create_ready(device, ());
         }
         let (promise, drained) = AsyncValueRef::promise(device);
-        lists.drained.push(promise);
+        // Callers that gave up on a group that stays busy must leave nothing behind.
+        let (promises, mut given_up) = (&mut lists.drained, Vec::new());
+        if promises.len() == promises.capacity() {
+            given_up.extend(promises.extract_if(.., |promise| promise.is_unobserved()));
+            promises.shrink_to(2 * promises.len() + 4);
+            promises.reserve(promises.len());
+        }
+        promises.push(promise);
+        drop(lists);
         drained
     }
 }

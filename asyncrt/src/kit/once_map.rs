@@ -238,7 +238,9 @@ impl<K, V> OnceMap<K, V> {
         f: impl FnOnce() -> Result<V>,
     ) -> Result<V> {
         if frame.depth > self.max_depth {
-            return Err(too_deep(subject, self.max_depth, site));
+            let error = too_deep(subject, self.max_depth, site);
+            frame.fail_all(&error);
+            return Err(error);
         }
         let result = frame.enter(|| catch(f));
         if let Err(failure) = frame.check_for_cycle() {

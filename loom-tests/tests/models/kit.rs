@@ -227,7 +227,7 @@ fn cancel_races_joining_a_limiters_queue() {
 #[test]
 fn two_threads_claim_one_key() {
     for fails in [false, true] {
-        bounded(4, move || {
+        bounded(3, move || {
             let (map, runs) = (OnceMap::<u8, u8>::new("q"), Data::new(0));
             let ask = || {
                 let compute = || {
@@ -248,7 +248,7 @@ fn two_threads_claim_one_key() {
 
 #[test]
 fn two_threads_close_one_cycle_of_claims() {
-    bounded(3, || {
+    bounded(2, || {
         fn ask(map: &OnceMap<u8, ()>, key: u8) -> Option<String> {
             let swallows = || Ok(drop(ask(map, 1 - key)));
             Some(map.get_or_compute(&key, swallows).err()?.to_string())

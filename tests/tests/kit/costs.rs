@@ -84,6 +84,7 @@ fn requests_that_are_cancelled_leave_nothing_behind() {
             settle(*device);
             (0..2).for_each(|_| drop(limiter.spawn_in(&request, 1, || ())));
             request.cancel();
+            drop(server.drained());
             device.wait(&(request.drained(), swallowed)).unwrap();
         };
         (0..500).for_each(round);

@@ -277,3 +277,28 @@ fn recursion_without_end_is_a_quick_limit_error_even_if_it_branches_and_swallows
         assert!(map.is_empty());
     });
 }
+
+#[test]
+fn recursion_without_end_that_forks_stops_in_every_part() {
+    fn endless(
+        device: DeviceRef,
+        map: &OnceMap<u64, u32>,
+        runs: &Counter,
+        key: u64,
+    ) -> Result<u32> {
+        let half = |n| endless(device, map, runs, key.wrapping_mul(3).wrapping_add(n));
+        let both = || {
+            runs.bump();
+            device.join(|| half(1), || half(2)).0
+        };
+        map.get_or_compute(&key, both).copied()
+    }
+    on_each_pool(|device| {
+        let (map, runs) = (OnceMap::new("grow").max_depth(3000), Counter::new());
+        assert_eq!(
+            error_kind(endless(device, &map, &runs, 0)),
+            ErrorKind::Limit
+        );
+        assert!(runs.get() < 30_000, "{} runs", runs.get());
+    });
+}

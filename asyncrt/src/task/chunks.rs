@@ -4,10 +4,10 @@
 //! their size, so an address gives its page and chunk. A chunk whose pages have all come back is
 //! freed, but for a few spares.
 //!
-//! A few survivors of a burst would keep all of its chunks. So a chunk that is mostly unused is
-//! *sparse*, and the system gets the memory of its unused pages. The newest sparse chunks are left
-//! alone, as they are usually about to empty or to fill again. Where the system cannot take pages,
-//! chunks are small instead.
+//! A few survivors of a burst would keep all of its chunks. So the system gets the memory of the
+//! unused pages of a chunk that has become *sparse*: one that is nearly empty, or that the frees have
+//! moved on from after emptying half of it. A few sparse chunks are left alone, as they are usually
+//! about to empty or to fill again. Where the system cannot take pages, chunks are small instead.
 
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
@@ -39,16 +39,16 @@ struct Reserve {
 
 const USUAL: Reserve = Reserve {
     spares: (8 << 20) / CHUNK,
-    sparse: 3,
+    sparse: 4,
 };
-/// From when a burst has left more sparse chunks than usual, until the arena next grows.
+/// After a large burst that has left sparse chunks.
 const AFTER_SURVIVORS: Reserve = Reserve {
     spares: (2 << 20) / CHUNK,
     sparse: 1,
 };
-/// The global allocator often keeps what we free. Past this many chunks in a row, it gets them
-/// without their memory.
-const FREED_RESIDENT: usize = (16 << 20) / CHUNK;
+/// A burst is large once this many pages have come back, with no growth in between. The global
+/// allocator often keeps what we free, so from then on it gets chunks without their memory.
+const LARGE_BURST: usize = (40 << 20) / PAGE;
 
 #[repr(C)]
 struct Header {
@@ -132,10 +132,15 @@ impl Chunk {
             .wrapping_add(index as usize * PAGE)
     }
 
-    /// Each discard at least halves what the chunk holds, which bounds the system calls.
-    fn is_sparse(self) -> bool {
+    /// A discard takes a system call for each page that is in use, and is wasted if the rest follow.
+    /// So it waits until those are few, and is repeated only when a quarter of them are left.
+    fn is_nearly_empty(self) -> bool {
         let used = PAGES - self.unused().count_ones();
-        CAN_DISCARD && used <= PAGES / 4 && self.resident().count_ones() >= used
+        used <= PAGES / 8 && self.resident().count_ones() >= 3 * used
+    }
+
+    fn is_half_wasted(self) -> bool {
+        self.resident().count_ones() >= PAGES / 2
     }
 
     fn discard_unused(self) {
@@ -174,12 +179,14 @@ pub(super) fn containing<T, U>(inner: *mut T, size: usize) -> *mut U {
 pub(super) struct Chunks {
     /// Those that have an unused page.
     roomy: Vec<Chunk>,
-    /// Those that were sparse when a page last came back to them, oldest first.
+    /// The sparse ones that still have their memory, oldest first.
     sparse: Vec<Chunk>,
-    /// Since the arena last grew: whether a sparse chunk's pages were discarded.
+    /// The chunk that the last page came back to, and how many in a row have.
+    streak: Option<(Chunk, u32)>,
+    /// How many pages have come back since the arena last grew.
+    returned: usize,
+    /// Whether a sparse chunk's memory was discarded in that time.
     has_survivors: bool,
-    /// Likewise, how many chunks were freed.
-    freed: usize,
 }
 
 impl Chunks {
@@ -188,7 +195,8 @@ impl Chunks {
             roomy: Vec::new(),
             sparse: Vec::new(),
             has_survivors: false,
-            freed: 0,
+            streak: None,
+            returned: 0,
         }
     }
 
@@ -202,7 +210,7 @@ impl Chunks {
             .unwrap_or_else(|| self.add_chunk(arena));
         let index = match chunk.resident() {
             0 => {
-                (self.has_survivors, self.freed) = (false, 0);
+                (self.has_survivors, self.returned) = (false, 0);
                 chunk.unused().trailing_zeros()
             }
             resident => resident.trailing_zeros(),
@@ -230,7 +238,7 @@ impl Chunks {
     }
 
     fn reserve(&self) -> Reserve {
-        if self.has_survivors {
+        if self.has_survivors && self.returned > LARGE_BURST {
             AFTER_SURVIVORS
         } else {
             USUAL
@@ -248,20 +256,41 @@ impl Chunks {
         let bit = 1 << (page.addr() % CHUNK / PAGE);
         chunk.set_unused(chunk.unused() | bit);
         chunk.set_resident(chunk.resident() | bit);
+        self.returned = self.returned.saturating_add(1);
+        match self.streak.replace((chunk, 1)) {
+            Some((last, count)) if last == chunk => {
+                self.streak = Some((chunk, count.saturating_add(1)))
+            }
+            Some((last, count)) if count >= PAGES / 2 && last.is_half_wasted() => {
+                self.note_sparse(last)
+            }
+            _ => {}
+        }
         if chunk.unused() == ALL_PAGES {
             self.remove_empty(chunk);
-        } else if chunk.is_sparse() && !self.sparse.contains(&chunk) {
-            self.sparse.retain(|older| older.is_sparse());
-            self.sparse.push(chunk);
-            while self.sparse.len() > self.reserve().sparse {
-                self.sparse.remove(0).discard_unused();
-                self.has_survivors = true;
-            }
-            self.free_extra_spares();
+        } else if chunk.is_nearly_empty() {
+            self.note_sparse(chunk);
         }
     }
 
+    fn note_sparse(&mut self, chunk: Chunk) {
+        if !CAN_DISCARD || self.sparse.contains(&chunk) {
+            return;
+        }
+        (self.sparse).retain(|older| older.is_nearly_empty() || older.is_half_wasted());
+        while self.sparse.len() >= self.reserve().sparse {
+            // Those with the most memory are the best start for the next burst.
+            let resident = |&index: &usize| self.sparse[index].resident().count_ones();
+            let least = (0..self.sparse.len()).min_by_key(resident).unwrap_or(0);
+            self.sparse.remove(least).discard_unused();
+            self.has_survivors = true;
+        }
+        self.sparse.push(chunk);
+        self.free_extra_spares();
+    }
+
     fn remove_empty(&mut self, chunk: Chunk) {
+        self.streak = None;
         self.sparse.retain(|&other| other != chunk);
         let position = chunk.position();
         self.roomy.swap_remove(position as usize);
@@ -279,8 +308,7 @@ impl Chunks {
             (spares.len() > limit).then(|| spares.pop())?
         };
         while let Some(chunk) = pop_extra() {
-            self.freed += 1;
-            if self.has_survivors || self.freed > FREED_RESIDENT {
+            if self.returned > LARGE_BURST {
                 chunk.discard_unused();
             }
             // SAFETY: a spare has no page in use, and `SPARES` held the only pointer to it.

@@ -17,7 +17,9 @@ use std::sync::Arc;
 pub use convert::OrDiagnostic;
 pub use kind::ErrorKind;
 pub use location::Location;
-pub(crate) use panic::{Contained, abort_on_unwind, discard_panic, panic_text, unless_failed};
+#[cfg(feature = "macros")]
+pub(crate) use panic::panic_text;
+pub(crate) use panic::{Contained, abort_on_unwind, discard_panic, unless_failed};
 pub use severity::Severity;
 
 /// A result whose error is a [`Diagnostic`] unless it says otherwise.

@@ -3,6 +3,7 @@
 
 mod error_chains;
 mod errors;
+mod global;
 mod own_threads;
 #[cfg(target_os = "linux")]
 mod resident;

@@ -169,7 +169,7 @@ impl Pool {
     /// If the lane's worker will never run, gives its mail to the other threads.
     pub(super) fn forward_abandoned_mail(&self, state: &mut State, lane: &Lane) {
         if state.abandoned.contains(&lane.index) {
-            while let Some(task) = lane.mail.pop() {
+            while let Some(task) = self.took_mail(lane.mail.pop()) {
                 self.injector.push(task);
             }
             self.publish_surplus(state);

@@ -3,7 +3,6 @@
 use std::ops::Add;
 
 use super::deque::{Deque, Stealer};
-use super::fairness::Attention;
 use super::forks::ForkStack;
 use super::injector::Injector;
 use crate::sync::{Arc, CachePadded};
@@ -72,8 +71,6 @@ pub(super) struct Lane {
     pub(super) forks: Arc<ForkStack>,
     /// Tasks that only this worker may run.
     pub(super) mail: Injector,
-    /// Raised when there may be mail.
-    pub(super) attention: Attention,
     pub(super) counters: CachePadded<Counters>,
 }
 
@@ -85,7 +82,6 @@ impl Lane {
             tasks: deque.stealer(),
             forks: ForkStack::new(),
             mail: Injector::new(),
-            attention: Attention::new(),
             counters: CachePadded::default(),
         };
         (Arc::new(lane), deque)

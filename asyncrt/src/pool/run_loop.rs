@@ -100,7 +100,7 @@ impl Worker {
     pub(crate) fn run_one(&self, steal: bool) -> bool {
         let own = self.deque.pop().map(Work::Runnable);
         let own = own.or_else(|| self.forker().steal(&self.lane.forks, 0).map(Work::Fork));
-        let own = own.or_else(|| self.lane.mail.pop().map(Work::Runnable));
+        let own = own.or_else(|| self.take_mail().map(Work::Runnable));
         // A task is stolen only once it has been seen twice.
         let any = || {
             self.take_submitted()
@@ -141,7 +141,7 @@ impl Worker {
 
     fn work(&self, wait: &Wait, idle_in: IdleIn, stop: impl Fn() -> bool) {
         self.keep_to_tokens(wait, idle_in, &stop);
-        let (pool_attention, lane) = (&self.pool.attention, &*self.lane);
+        let (attention, lane) = (&self.pool.attention, &*self.lane);
         let place: &(_, _, &dyn Fn() -> bool) = &(wait, idle_in, &stop);
         let mut successor = None;
         while !stop() {
@@ -160,9 +160,7 @@ impl Worker {
             };
             let count = lane.counters.tasks.bump();
             successor = context::contain(|| task.run()).flatten();
-            if count & pool_attention.mask() & lane.attention.mask() == 0
-                && !self.looked_recently(count)
-            {
+            if count & attention.mask() == 0 && !self.looked_recently(count) {
                 successor = self.between_tasks(successor, count, place);
             }
         }

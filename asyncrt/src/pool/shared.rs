@@ -17,6 +17,7 @@ use super::tokens::Tokens;
 use super::wait::{DeviceId, Mode};
 use crate::diagnostic::Result;
 use crate::sync::{self, Arc, AtomicUsize, CachePadded, Mutex, Relaxed};
+use crate::task::Runnable;
 
 /// A pool with no workers is a single-threaded device: its tasks run on *guests*, the threads that
 /// block on it.
@@ -30,8 +31,12 @@ pub(crate) struct Pool {
     pub(super) lane_count: AtomicUsize,
     /// How many spare threads should stand down. Written under the lock.
     pub(super) surplus: AtomicUsize,
-    /// Raised when the injector may have work, and always with a jobserver.
+    /// Raised when the injector or some worker's mail may have work, and always with a jobserver.
     pub(super) attention: Attention,
+    /// How many tasks are in the workers' mail.
+    ///
+    /// ORDERING: Relaxed, and hidden from loom. It only keeps `attention` raised.
+    pub(super) mail_count: CachePadded<std::sync::atomic::AtomicUsize>,
     /// Whether there is a jobserver, and whether its tokens are short.
     ///
     /// ORDERING: Relaxed, and hidden from loom. They are written under the lock, and only prompt a
@@ -82,6 +87,7 @@ impl Pool {
             lane_count: AtomicUsize::new(workers),
             surplus: AtomicUsize::new(0),
             attention: Attention::new(),
+            mail_count: CachePadded::default(),
             has_jobserver: AtomicBool::new(false),
             tokens_short: AtomicBool::new(false),
             threads: Threads::new(config),
@@ -138,6 +144,12 @@ impl Pool {
     /// Whether some task or fork seems to be there for any thread to take.
     pub(super) fn has_work(&self, state: &State) -> bool {
         self.injector.has_work() || state.lanes.iter().any(|lane| lane.has_work())
+    }
+
+    /// Accounts for what an attempt to take from a worker's mail gave.
+    #[inline]
+    pub(super) fn took_mail(&self, task: Option<Runnable>) -> Option<Runnable> {
+        task.inspect(|_| _ = self.mail_count.fetch_sub(1, Relaxed))
     }
 
     /// Adds a spare thread, from the reserve if it can, and counts it as awake.

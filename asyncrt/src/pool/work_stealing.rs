@@ -14,7 +14,7 @@ use super::threads::ThreadConfig;
 use super::wait::{DeviceId, Wait};
 use super::worker::Worker;
 use super::{closed, context};
-use crate::sync::{Arc, SeqCst, fence};
+use crate::sync::{Arc, Relaxed, SeqCst, fence};
 use crate::task::Runnable;
 
 impl dyn Scheduler {
@@ -89,11 +89,12 @@ impl Pool {
     /// Queues a task that only the worker `index` may run.
     pub(crate) fn submit_to(&self, index: usize, task: Runnable) {
         let lane = &self.workers[index];
+        self.mail_count.fetch_add(1, Relaxed);
         lane.mail.push(task);
         if HAS_CLOCK {
             // ORDERING: pairs with the fence in `Attention::lower_unless`.
             fence(SeqCst);
-            lane.attention.raise();
+            self.attention.raise();
         }
         // The worker looks at its mail under this lock before it sleeps.
         let mut state = self.state.lock();

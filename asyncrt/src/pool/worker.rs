@@ -159,7 +159,8 @@ impl Worker {
     fn lower_attention(&self) {
         let pool = &*self.pool;
         if !pool.has_jobserver.load(Relaxed) {
-            pool.attention.lower_unless(|| pool.injector.has_work());
+            pool.attention
+                .lower_unless(|| pool.injector.has_work() || pool.mail_count.load(Relaxed) > 0);
         }
     }
 
@@ -178,15 +179,20 @@ impl Worker {
 
     /// Picks the next task, from `successor` and those that could otherwise wait too long behind it.
     pub(super) fn be_fair(&self, successor: Option<Runnable>, count: usize) -> Option<Runnable> {
-        let sources: [&dyn Fn() -> Option<Runnable>; 3] = [
-            &|| self.lane.mail.pop(),
-            &|| self.pool.injector.pop(),
-            &|| self.take_oldest(),
-        ];
         // Each source comes first in its turn, so that none starves another.
-        let by_count = || (0..3).find_map(|offset| sources[(count / PERIOD + offset) % 3]());
-        let by_time =
-            || self.take_overdue(count, self.deque.len() + usize::from(successor.is_some()));
+        let source = |offset| match (count / PERIOD + offset) % 3 {
+            0 => self.take_mail(),
+            1 => self.pool.injector.pop(),
+            _ => self.take_oldest(),
+        };
+        let by_count = || (0..3).find_map(source);
+        let by_time = || {
+            if !self.pool.attention.is_raised() {
+                self.outside.forget();
+                return None;
+            }
+            self.take_overdue(count, self.deque.len() + usize::from(successor.is_some()))
+        };
         let task = count.is_multiple_of(PERIOD).then(by_count).flatten();
         let Some(task) = task.or_else(|| HAS_CLOCK.then(by_time).flatten()) else {
             return successor;
@@ -206,7 +212,6 @@ impl Worker {
         }
         if !mail.has_work() && !injector.has_work() {
             self.lower_attention();
-            self.lane.attention.lower_unless(|| mail.has_work());
             outside.forget();
             return None;
         }
@@ -229,8 +234,9 @@ impl Worker {
             run_out.then(|| (mail.mark(), injector.mark()))
         };
         let turn = outside.turn.take().or_else(new_turn)?;
-        let task = mail
-            .pop_up_to(turn.0)
+        let task = self
+            .pool
+            .took_mail(mail.pop_up_to(turn.0))
             .or_else(|| injector.pop_up_to(turn.1))?;
         outside.turn.set(Some(turn));
         outside.started_at.set(Some(depth));
@@ -257,8 +263,12 @@ impl Worker {
         });
     }
 
+    pub(super) fn take_mail(&self) -> Option<Runnable> {
+        self.pool.took_mail(self.lane.mail.pop())
+    }
+
     pub(super) fn take_submitted(&self) -> Option<Runnable> {
-        self.lane.mail.pop().or_else(|| self.pool.injector.pop())
+        self.take_mail().or_else(|| self.pool.injector.pop())
     }
 
     /// Looks at every lane once, from a random one on. That includes our own, whose forks are

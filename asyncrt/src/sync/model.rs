@@ -88,6 +88,11 @@ impl<T> Mutex<T> {
         Self(loom::sync::Mutex::new(value))
     }
 
+    #[allow(dead_code, reason = "only some features use it")]
+    pub(crate) fn get_mut(&mut self) -> &mut T {
+        self.0.get_mut().expect("a model panicked under this lock")
+    }
+
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         let held = self.0.lock().expect("a model panicked under this lock");
         MutexGuard { mutex: self, held }

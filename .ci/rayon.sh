@@ -31,9 +31,12 @@ use_core() {
             "$repository/asyncrt/rayon-core" >>Cargo.toml
         (($# < 2)) || printf '[dependencies.rayon-core]\nversion = "1.13"\nfeatures = ["%s"]\n' "$2" >>Cargo.toml
     fi
-    # A lock file may hold an older core, and Cargo would then ignore the patch.
+    # Cargo ignores the patch if the lock file holds an older core, or a crate too old for asyncrt.
     cargo update --quiet rayon-core
-    local found=rayon
-    grep -qx 'name = "asyncrt"' Cargo.lock && found=asyncrt
-    [[ $found == "$1" ]] || { echo "$PWD is on the core of $found, not of $1" >&2; return 1; }
+    [[ $(locked_core) == "$1" ]] || cargo update --quiet
+    [[ $(locked_core) == "$1" ]] || { echo "$PWD is not on the core of $1" >&2; return 1; }
+}
+
+locked_core() {
+    grep -qx 'name = "asyncrt"' Cargo.lock && echo asyncrt || echo rayon
 }

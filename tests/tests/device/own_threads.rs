@@ -1,7 +1,8 @@
-//! Workers on the application's threads, and the order of FIFO tasks.
+//! Workers on the application's threads, and the options that rayon's core needs.
 
-use asyncrt::{CpuDevice, DeviceError, DeviceRef};
+use asyncrt::{AsyncValueRef, CpuDevice, DeviceError, DeviceRef};
 use asyncrt_tests::{Log, in_task, pool, seeded, single_threaded, watchdog};
+use std::time::Duration;
 use std::{io, thread};
 
 #[test]
@@ -71,5 +72,54 @@ fn fifo_tasks_start_in_order_from_inside_and_outside() {
                 assert!(log.take().into_iter().eq(0..200));
             }
         }
+    });
+}
+
+#[test]
+fn strict_lifo_holds_however_long_the_tasks_take() {
+    watchdog(|| {
+        let device = CpuDevice::builder()
+            .threads(1)
+            .strict_lifo(true)
+            .build()
+            .unwrap();
+        let (handle, log) = (device.handle(), Log::new());
+        let logs = vec![log.clone(); 150];
+        device.add_task(move || {
+            for (n, log) in logs.into_iter().enumerate() {
+                handle.add_task(move || {
+                    thread::sleep(Duration::from_micros(300));
+                    log.push(n);
+                });
+            }
+        });
+        assert!(log.wait_for(150).into_iter().eq((0..150).rev()));
+    });
+}
+
+#[test]
+fn workers_only_starts_a_spare_for_a_wait_for_values_alone() {
+    watchdog(|| {
+        let device = CpuDevice::builder()
+            .threads(1)
+            .workers_only(true)
+            .build()
+            .unwrap();
+        let (handle, other) = (device.handle(), pool(1));
+        let queued_meanwhile = device.install(|| {
+            other.install(|| {
+                let queued = handle.spawn(move || handle.worker_index());
+                thread::sleep(Duration::from_millis(50));
+                queued
+            })
+        });
+        assert_eq!(device.wait_owned(queued_meanwhile).unwrap(), Some(0));
+
+        let on_a_spare = device.install(|| {
+            let (promise, index) = AsyncValueRef::promise(handle);
+            handle.add_task(move || promise.emplace(handle.worker_index()));
+            handle.wait_owned(index).unwrap()
+        });
+        assert_eq!(on_a_spare, None);
     });
 }

@@ -7,8 +7,10 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
-/// Each takes a factor for its size.
-const WORKLOADS: [(&str, fn(u64) -> u64); 8] = [
+/// It takes a factor for its size.
+type Workload = fn(u64) -> u64;
+
+const WORKLOADS: [(&str, Workload); 8] = [
     ("join", |scale| fib(black_box(33 + scale.ilog2() * 5 / 3))),
     ("scope", scope_tree),
     ("small-loops", small_loops),

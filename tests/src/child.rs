@@ -24,6 +24,17 @@ pub fn alone(test: impl FnOnce() + Send + 'static) {
     );
 }
 
+/// A command that runs this test binary, through the emulator in `ASYNCRT_TEST_RUNNER` if that is set.
+pub fn this_binary() -> Command {
+    let binary = env::current_exe().expect("the test binary has a path");
+    let Some(runner) = env::var_os("ASYNCRT_TEST_RUNNER") else {
+        return Command::new(binary);
+    };
+    let mut command = Command::new(runner);
+    command.arg(binary);
+    command
+}
+
 /// As [`alone`], but returns how the child ended, for a test that expects it to die.
 pub fn alone_output(test: impl FnOnce() + Send + 'static) -> Output {
     if env::var_os(IN_CHILD).is_some() {
@@ -35,7 +46,7 @@ pub fn alone_output(test: impl FnOnce() + Send + 'static) -> Output {
     let name = current
         .name()
         .expect("the harness names a thread after its test");
-    Command::new(env::current_exe().expect("the test binary has a path"))
+    this_binary()
         .args([name, "--exact", "--include-ignored", "--nocapture"])
         .env(IN_CHILD, "1")
         // Printing a backtrace takes time, stack and memory, which these tests measure.

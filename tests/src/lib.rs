@@ -12,7 +12,7 @@ pub mod program;
 pub mod usage;
 mod watchdog;
 
-pub use child::{alone, alone_output};
+pub use child::{alone, alone_output, this_binary};
 pub use counting::{Allocations, CountingAllocator};
 pub use devices::{
     error_kind, in_task, leak_checked, on_each_device, on_each_pool, pool, seeded, single_threaded,

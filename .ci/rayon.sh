@@ -32,8 +32,9 @@ use_core() {
         (($# < 2)) || printf '[dependencies.rayon-core]\nversion = "1.13"\nfeatures = ["%s"]\n' "$2" >>Cargo.toml
     fi
     # Cargo ignores the patch if the lock file holds an older core, or a crate too old for asyncrt.
+    # The rest stays as the authors locked it, since their tests may depend on that.
     cargo update --quiet rayon-core
-    [[ $(locked_core) == "$1" ]] || cargo update --quiet
+    [[ $(locked_core) == "$1" ]] || cargo update --quiet rayon-core lock_api parking_lot_core
     [[ $(locked_core) == "$1" ]] || { echo "$PWD is not on the core of $1" >&2; return 1; }
 }
 

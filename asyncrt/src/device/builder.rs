@@ -193,7 +193,8 @@ impl DeviceBuilder {
     }
 
     /// Has each worker run the tasks that it queued strictly newest first. It is off by default: a
-    /// worker then takes its oldest now and again, so that a task which keeps respawning starves none.
+    /// worker then takes its oldest now and again, so that a task which keeps respawning starves none,
+    /// and thieves take batches from a long queue.
     pub fn strict_lifo(mut self, yes: bool) -> Self {
         self.threads.newest_first = yes;
         self

@@ -36,10 +36,10 @@ const BATCH: usize = capacity(32, 2);
 /// The length from which a deque counts as long.
 pub(super) const LONG: usize = 2 * BATCH;
 
-/// How many entries a thief takes when it sees `len`.
+/// How many entries a thief takes when it sees `len`, from a deque whose batch is `batch`.
 #[inline(always)]
-fn reach(len: i64) -> i64 {
-    if len >= LONG as i64 { BATCH as i64 } else { 1 }
+fn reach(len: i64, batch: i64) -> i64 {
+    if len >= LONG as i64 { batch } else { 1 }
 }
 
 #[inline(always)]
@@ -98,6 +98,8 @@ pub(crate) struct Stealer {
     thieves: CachePadded<ThiefEnd>,
     owner: CachePadded<OwnerEnd>,
     retired: Mutex<Vec<Retired>>,
+    /// [`BATCH`] or 1. It never changes, so the owner and the thieves agree on their reach.
+    batch: i64,
 }
 
 /// The side of a deque that one thread at a time uses.
@@ -116,6 +118,15 @@ unsafe impl Send for Deque {}
 
 impl Deque {
     pub(crate) fn new() -> Self {
+        Self::with_batch(BATCH)
+    }
+
+    /// A deque from which thieves take one entry at a time, so that `pop` always takes the newest.
+    pub(crate) fn strictly_lifo() -> Self {
+        Self::with_batch(1)
+    }
+
+    fn with_batch(batch: usize) -> Self {
         let buffer = Buffer::new(FIRST_CAPACITY);
         let shared = Arc::new(Stealer {
             thieves: CachePadded::new(ThiefEnd {
@@ -127,6 +138,7 @@ impl Deque {
                 buffer: AtomicPtr::new(buffer.as_ptr()),
             }),
             retired: Mutex::new(Vec::new()),
+            batch: batch as i64,
         });
         // SAFETY: `Buffer::new` has just leaked it, and only a `Retired` frees a buffer.
         let slots = Cell::new(NonNull::from(unsafe { buffer.as_ref() }.0.as_slice()));
@@ -247,7 +259,8 @@ impl Deque {
         // A peak that thieves have passed is stale; measuring from `head` keeps wrapping out of it.
         let peak_len = distance(head, self.peak.get()).max(distance(head, tail));
         let peak = head.wrapping_add(peak_len as u64);
-        let out_of_reach = |head| distance(head, last) >= reach(distance(head, peak));
+        let out_of_reach =
+            |head| distance(head, last) >= reach(distance(head, peak), self.shared.batch);
         if out_of_reach(head) {
             self.peak.set(peak);
             self.set_tail(last);
@@ -331,7 +344,7 @@ impl Stealer {
         fence(SeqCst);
         // ORDERING: Acquire meets the Release in `set_tail`.
         let len = distance(head, self.owner.tail.load(Acquire));
-        let count = reach(len).min(len.max(0)) as usize;
+        let count = reach(len, self.batch).min(len.max(0)) as usize;
         // SAFETY: the owner frees a buffer only after replacing it, fencing, and seeing nobody
         // `reading`. We counted ourselves and fenced, so it sees us or we load the replacement.
         // ORDERING: Acquire meets the Release swap in `resize`.

@@ -75,8 +75,11 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub(super) fn new(index: usize) -> (Arc<Self>, Deque) {
-        let deque = Deque::new();
+    pub(super) fn new(index: usize, newest_first: bool) -> (Arc<Self>, Deque) {
+        let deque = match newest_first {
+            true => Deque::strictly_lifo(),
+            false => Deque::new(),
+        };
         let lane = Self {
             index,
             tasks: deque.stealer(),

@@ -72,7 +72,10 @@ impl Pool {
         finished: Arc<Signal>,
         spare_main: fn(Arc<Self>),
     ) -> Arc<Self> {
-        let free_lanes: Vec<_> = (0..workers).rev().map(Lane::new).collect();
+        let free_lanes: Vec<_> = (0..workers)
+            .rev()
+            .map(|index| Lane::new(index, config.newest_first))
+            .collect();
         let lanes: Vec<_> = free_lanes
             .iter()
             .rev()
@@ -107,7 +110,7 @@ impl Pool {
 
     pub(super) fn take_lane(&self, state: &mut State) -> (Arc<Lane>, Deque) {
         state.free_lanes.pop().unwrap_or_else(|| {
-            let (lane, deque) = Lane::new(state.lanes.len());
+            let (lane, deque) = Lane::new(state.lanes.len(), self.threads.config.newest_first);
             state.lanes.push(lane.clone());
             // ORDERING: Relaxed, as the lanes themselves are read under the lock.
             self.lane_count.store(state.lanes.len(), Relaxed);

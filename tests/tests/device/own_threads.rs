@@ -93,7 +93,7 @@ fn strict_lifo_holds_however_long_the_tasks_take() {
                 });
             }
         });
-        assert!(log.wait_for(150).into_iter().eq((0..150).rev()));
+        assert_eq!(log.wait_for(150), Vec::from_iter((0..150).rev()));
     });
 }
 

@@ -41,17 +41,3 @@ impl<T: Default> Buckets<T> {
         self.0.iter().filter_map(OnceLock::get).flatten()
     }
 }
-
-#[cfg(feature = "query")]
-impl<T> Buckets<T> {
-    pub(crate) fn get_mut(&mut self, index: u32) -> Option<&mut T> {
-        let (bucket, place) = locate(index);
-        self.0[bucket].get_mut()?.get_mut(place)
-    }
-
-    /// The elements that the array has grown to hold, with their indices.
-    pub(crate) fn numbered_mut(&mut self) -> impl Iterator<Item = (u32, &mut T)> {
-        let grown = self.0.iter_mut().filter_map(OnceLock::get_mut);
-        grown.flat_map(|bucket| (bucket.len() as u32 - (1 << FIRST_BITS)..).zip(bucket))
-    }
-}

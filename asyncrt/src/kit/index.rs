@@ -1,6 +1,8 @@
 //! A hash index of 32-bit ids, whose lookups take no lock and write nothing.
 //!
-//! It is an array of words, probed linearly. A word is written once:
+//! It is an array of words. A probe starts at the hash's low bits, so that consecutive hashes fill
+//! consecutive words, and goes on in steps that depend on all of its bits, so that no pattern in the
+//! low ones costs more than a step or two. A word is written once:
 //!
 //! | Word | Meaning | Written by |
 //! |---|---|---|
@@ -24,7 +26,7 @@ const MOVED: u64 = 1 << 32;
 
 const LEAST_WORDS: usize = capacity(16, 4);
 /// Arrays below this many words grow fourfold, which copies and keeps a third as much as doubling.
-const SMALL: usize = capacity(1 << 18, 0);
+const SMALL: usize = capacity(1 << 16, 0);
 
 type Words = Box<[AtomicU64]>;
 
@@ -51,29 +53,48 @@ fn hash_of(word: u64) -> u32 {
     (word >> 32) as u32
 }
 
-/// Where a probe starts. Using the high bits keeps the entries in order when they are copied.
-#[inline]
-fn home(words: &[AtomicU64], hash: u32) -> usize {
-    ((u64::from(hash) * words.len() as u64) >> 32) as usize
+/// The words to try for a hash, in order. It comes to each word before it repeats one.
+struct Probe<'a> {
+    words: &'a [AtomicU64],
+    hash: u32,
+    at: usize,
 }
 
-/// The length that keeps `entries` to five eighths of the words.
+impl<'a> Probe<'a> {
+    #[inline]
+    fn new(words: &'a [AtomicU64], hash: u32) -> Self {
+        let at = hash as usize;
+        Self { words, hash, at }
+    }
+
+    #[inline]
+    fn word(&self) -> &'a AtomicU64 {
+        &self.words[self.at & (self.words.len() - 1)]
+    }
+
+    #[inline]
+    fn advance(&mut self) {
+        let step = u64::from(self.hash).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        self.at = self.at.wrapping_add(step as usize | 1);
+    }
+}
+
+/// The length that keeps `entries` to thirteen sixteenths of the words.
 fn words_for(entries: usize) -> usize {
-    (entries.div_ceil(5) * 8)
-        .next_power_of_two()
-        .max(LEAST_WORDS)
+    let words = entries + (entries * 3).div_ceil(13);
+    words.next_power_of_two().max(LEAST_WORDS)
 }
 
 /// An array that no other thread can see yet.
 fn build(len: usize, entries: impl Iterator<Item = u64>) -> Words {
     let words: Words = (0..len).map(|_| AtomicU64::new(EMPTY)).collect();
     for entry in entries {
-        let mut at = home(&words, hash_of(entry));
+        let mut probe = Probe::new(&words, hash_of(entry));
         // ORDERING: Relaxed, as the array is published as a whole.
-        while words[at].load(Relaxed) != EMPTY {
-            at = (at + 1) & (len - 1);
+        while probe.word().load(Relaxed) != EMPTY {
+            probe.advance();
         }
-        words[at].store(entry, Relaxed);
+        probe.word().store(entry, Relaxed);
     }
     words
 }
@@ -110,18 +131,17 @@ impl Index {
         hash: u32,
         mut matching: impl FnMut(u32) -> Option<R>,
     ) -> Option<R> {
-        let words = self.words();
-        let mut at = home(words, hash);
+        let mut probe = Probe::new(self.words(), hash);
         loop {
             // ORDERING: Acquire meets the Release in `insert`, for what the id stands for.
-            let word = words[at].load(Acquire);
+            let word = probe.word().load(Acquire);
             let id = id_of(word)?;
             if hash_of(word) == hash
                 && let Some(found) = matching(id)
             {
                 return Some(found);
             }
-            at = (at + 1) & (words.len() - 1);
+            probe.advance();
         }
     }
 
@@ -134,21 +154,20 @@ impl Index {
         id: u32,
         mut matching: impl FnMut(u32) -> Option<R>,
     ) -> Option<R> {
-        let mut words = self.words();
-        let mut at = home(words, hash);
+        let mut probe = Probe::new(self.words(), hash);
         loop {
             // ORDERING: Release hands what `id` stands for to the Acquire in `find`, in `reserve`,
             // and here, where it is on the load and on a failure.
-            let word = match words[at].load(Acquire) {
-                EMPTY => words[at]
+            let word = match probe.word().load(Acquire) {
+                EMPTY => probe
+                    .word()
                     .compare_exchange(EMPTY, entry(hash, id), Release, Acquire)
                     .err()?,
                 word => word,
             };
             let Some(other) = id_of(word) else {
                 drop(self.reserved.lock());
-                words = self.words();
-                at = home(words, hash);
+                probe = Probe::new(self.words(), hash);
                 continue;
             };
             if hash_of(word) == hash
@@ -156,7 +175,7 @@ impl Index {
             {
                 return Some(found);
             }
-            at = (at + 1) & (words.len() - 1);
+            probe.advance();
         }
     }
 
@@ -186,6 +205,11 @@ impl Index {
 
 #[cfg(feature = "query")]
 impl Index {
+    /// Whether it holds outgrown arrays.
+    pub(crate) fn has_grown(&self) -> bool {
+        self.arrays[1].get().is_some()
+    }
+
     /// Frees the outgrown arrays.
     pub(crate) fn trim(&mut self) {
         // ORDERING: Relaxed, here and in `retain`, as no other thread has the index.

@@ -13,7 +13,7 @@ pub(crate) struct Table<T> {
     ids: Mutex<u32>,
 }
 
-/// The index places an entry by the high bits, and some hashers mix only the low ones well.
+/// The index keeps 32 bits of a hash.
 fn fold(hash: u64) -> u32 {
     (hash >> 32) as u32 ^ hash as u32
 }

@@ -1,6 +1,6 @@
 //! The handle to a database, and how reads and edits begin.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
@@ -11,6 +11,7 @@ use super::edit::Edit;
 use super::gate::Gate;
 use super::inside::Inside;
 use super::threads::Threads;
+use super::trace::Start;
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::kit::TaskGroup;
@@ -201,7 +202,9 @@ impl Database {
             run: None,
             outer_part: None,
             own_part: None,
-            progress: RefCell::default(),
+            workspace: Cell::new(None),
+            start: Start::default(),
+            is_half: false,
             thread: PhantomData,
         })
     }

@@ -4,7 +4,7 @@
 //! them is in the modules above this one.
 
 use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
@@ -19,7 +19,7 @@ use super::scope::{Part, Run, Scope};
 use super::state::State;
 use super::store::{Spares, Store};
 use super::threads::Threads;
-use super::trace::{Draft, Id};
+use super::trace::{Draft, Id, Start};
 use super::watched::Watched;
 use crate::diagnostic::Diagnostic;
 use crate::kit::{Buckets, TaskGroup};
@@ -105,9 +105,15 @@ pub(super) trait Function: Sync {
     fn differs(&self, db: &Db<'_>, node: Node<'_>) -> bool;
 }
 
-/// What one thread notes without touching anything shared.
+/// What one thread notes without touching anything shared. It goes down into each run, and a fork
+/// passes it from half to half.
 #[derive(Default)]
 pub(super) struct Workspace {
+    pub(super) draft: Draft,
+    /// The states of what the innermost run has read, together. Only `REPORTS` means anything.
+    pub(super) below: State,
+    /// Why the innermost run has ended, if it has.
+    pub(super) stop: Option<Stop>,
     pub(super) spares: Spares,
     pub(super) changes: Changes,
     /// By number.
@@ -195,6 +201,8 @@ impl Engine {
 
     #[cold]
     pub(super) fn return_workspace(&self, mut workspace: Box<Workspace>) {
+        workspace.draft.clear();
+        (workspace.below, workspace.stop) = (State::NONE, None);
         workspace.hand_in_uses(self);
         for (number, tally) in (0..).zip(&mut workspace.tallies) {
             if *tally != Tally::default() {
@@ -236,16 +244,6 @@ pub(super) enum Stop {
     Changed,
 }
 
-/// What a run has done so far, in the order of one thread. A fork passes it from half to half.
-#[derive(Default)]
-pub(super) struct Progress {
-    pub(super) draft: Draft,
-    /// The states of what it has read, together. Only `REPORTS` means anything.
-    pub(super) below: State,
-    pub(super) stop: Option<Stop>,
-    pub(super) workspace: Option<Box<Workspace>>,
-}
-
 /// The way into a database for a query, or for the closure of a [`read`](super::Database::read).
 ///
 /// Everything that a query reads through it is tracked. It is neither `Send` nor `Sync`, so no read
@@ -262,7 +260,11 @@ pub struct Db<'db> {
     /// The nearest part outside the run, and the nearest inside it.
     pub(super) outer_part: Option<&'db Arc<Part>>,
     pub(super) own_part: Option<Arc<Part>>,
-    pub(super) progress: RefCell<Progress>,
+    /// Taken from the engine when it is first needed.
+    pub(super) workspace: Cell<Option<Box<Workspace>>>,
+    /// Where the run's trace starts. A half of a fork has none, as it never finishes the trace.
+    pub(super) start: Start,
+    pub(super) is_half: bool,
     pub(super) thread: PhantomData<*const ()>,
 }
 
@@ -291,50 +293,94 @@ impl<'db> Db<'db> {
         own_part: Option<Arc<Part>>,
         f: impl FnOnce(&Db<'_>) -> R,
     ) -> R {
-        let inner = Db {
+        let mut workspace = self.take_workspace();
+        let (start, below) = (
+            workspace.draft.begin(),
+            std::mem::take(&mut workspace.below),
+        );
+        let mut inner = Db {
             calm: self.calm.clone(),
             depth: self.depth + 1,
             run,
             outer_part: self.scope().part,
             own_part,
-            progress: RefCell::new(Progress {
-                workspace: self.progress.borrow_mut().workspace.take(),
-                ..Progress::default()
-            }),
+            workspace: Cell::new(Some(workspace)),
+            start,
+            is_half: false,
             ..*self
         };
         let result = f(&inner);
-        self.progress.borrow_mut().workspace = inner.progress.borrow_mut().workspace.take();
+        let mut workspace = inner.take_workspace();
+        // Nothing else in it has a destructor, which this saves calling.
+        drop(inner.own_part.take());
+        std::mem::forget(inner);
+        workspace.draft.end(start);
+        workspace.below = below;
+        if workspace.stop.is_some() {
+            workspace.stop = None;
+        }
+        self.put_workspace(workspace);
         result
     }
 
-    /// `f` must not use this `Db`.
     #[inline]
+    pub(super) fn take_workspace(&self) -> Box<Workspace> {
+        (self.workspace.take()).unwrap_or_else(|| self.engine.take_workspace())
+    }
+
+    #[inline]
+    pub(super) fn put_workspace(&self, workspace: Box<Workspace>) {
+        // The cell is empty, and this says so without a check.
+        std::mem::forget(self.workspace.replace(Some(workspace)));
+    }
+
+    /// `f` must not use this `Db`.
+    #[inline(always)]
     pub(super) fn with_workspace<R>(&self, f: impl FnOnce(&mut Workspace) -> R) -> R {
-        let workspace = &mut self.progress.borrow_mut().workspace;
-        f(workspace.get_or_insert_with(|| self.engine.take_workspace()))
+        /// Puts it back also if a key's code panics.
+        struct Lent<'a, 'db>(&'a Db<'db>, Option<Box<Workspace>>);
+        impl Drop for Lent<'_, '_> {
+            #[inline]
+            fn drop(&mut self) {
+                if let Some(workspace) = self.1.take() {
+                    self.0.put_workspace(workspace);
+                }
+            }
+        }
+        let mut lent = Lent(self, None);
+        f(lent.1.insert(self.take_workspace()))
     }
 
     /// Notes a read, unless nothing is tracked. The run must not have stopped.
     #[inline]
     pub(super) fn track(&self, id: Id, state: State) {
         if self.depth > 0 {
-            let mut progress = self.progress.borrow_mut();
-            progress.draft.read(id);
-            progress.below = progress.below | state;
+            self.with_workspace(|workspace| {
+                workspace.draft.read(id);
+                workspace.below = workspace.below | state;
+            });
         }
+    }
+
+    /// Why the run has ended, if it has.
+    #[inline]
+    pub(super) fn stopped(&self) -> Option<Stop> {
+        if self.calm.get() & WARY == 0 || self.depth == 0 {
+            return None;
+        }
+        self.with_workspace(|workspace| workspace.stop.clone())
     }
 
     #[inline]
     pub(super) fn is_stopped(&self) -> bool {
-        self.progress.borrow().stop.is_some()
+        self.stopped().is_some()
     }
 }
 
 impl Drop for Db<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(workspace) = self.progress.get_mut().workspace.take() {
+        if let Some(workspace) = self.workspace.get_mut().take() {
             self.engine.return_workspace(workspace);
         }
     }

@@ -83,8 +83,8 @@ impl<K: Key, V: Value> Input<K, V> {
         hash: u32,
         key: K,
     ) -> Found<'e, (), K, V> {
-        engine.define(self.tag.number(), self, None);
-        engine.store.insert(&self.tag, spares, hash, key)
+        let define = || engine.define(self.tag.number(), self, None);
+        engine.store.insert(&self.tag, spares, (hash, key), define)
     }
 }
 
@@ -222,8 +222,8 @@ impl<K: Key, V: Value> Query<K, V> {
         hash: u32,
         key: K,
     ) -> Found<'e, History, K, Result<V>> {
-        engine.define(self.tag.number(), self, Some(self));
-        engine.store.insert(&self.tag, spares, hash, key)
+        let define = || engine.define(self.tag.number(), self, Some(self));
+        engine.store.insert(&self.tag, spares, (hash, key), define)
     }
 
     /// Runs users' code for `node`, and makes its panic an error.
@@ -251,6 +251,10 @@ impl<K: Key, V: Value> Query<K, V> {
             *place = Some(new);
             return true;
         };
+        self.replace(old, new)
+    }
+
+    fn replace(&self, old: &mut Result<V>, new: Result<V>) -> bool {
         let same = self.same(old, &new);
         discard(std::mem::replace(old, new));
         same != Some(true)
@@ -290,7 +294,9 @@ impl<K: Key, V: Value> Function for Query<K, V> {
             }
             (self.run)(db, key)
         });
-        match db.conclude(result.as_ref().err()) {
+        let conclusion = db.conclude(result.as_ref().err());
+        db.count_run(node, conclusion.is_ok(), self.keep.is_some());
+        match conclusion {
             Ok(()) => Ok(self.store(claim.vacancy(), result)),
             Err(stop) => {
                 discard(result);

@@ -1,15 +1,14 @@
 //! `map` and `join`: parts that run in parallel, and whose reads are put together in order.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::marker::PhantomData;
-use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread;
 
-use super::db::{Db, Engine, Progress, Read, Stop, WARY};
+use super::db::{Db, Engine, Read, Stop, WARY, Workspace};
 use super::inside::Inside;
 use super::scope::{Part, Run, Turn};
-use super::trace::Draft;
+use super::trace::{Draft, Start};
 use crate::diagnostic::discard_panic;
 use crate::stack;
 use crate::sync::{Arc, Mutex, Release};
@@ -25,6 +24,13 @@ const STACK_SEGMENT: usize = 4 << 20;
 #[inline]
 pub(super) fn with_stack<R>(f: impl FnOnce() -> R) -> R {
     stack::ensure(STACK_NEEDED, STACK_SEGMENT, f)
+}
+
+/// What a run has done so far, in the order of one thread. Where nothing is tracked it may be missing.
+type Progress = Option<Box<Workspace>>;
+
+fn stop_of(progress: &Progress) -> Option<&Stop> {
+    progress.as_ref()?.stop.as_ref()
 }
 
 /// What of a [`Db`] may go to another thread.
@@ -52,16 +58,25 @@ impl<'db> Origin<'_, 'db> {
             engine: self.engine,
             alarm: &self.read.shared.alarm,
             read: self.read,
-            calm: Cell::new(self.calm | if progress.stop.is_some() { WARY } else { 0 }),
+            calm: Cell::new(
+                self.calm
+                    | if stop_of(&progress).is_some() {
+                        WARY
+                    } else {
+                        0
+                    },
+            ),
             depth: self.depth,
             run: self.run,
             outer_part: self.outer_part,
             own_part: part.or_else(|| self.own_part.cloned()),
-            progress: RefCell::new(progress),
+            workspace: Cell::new(progress),
+            start: Start::default(),
+            is_half: true,
             thread: PhantomData,
         };
         let result = catch_unwind(AssertUnwindSafe(|| with_stack(|| half(&db))));
-        end(&db, db.progress.take());
+        end(&db, db.workspace.take());
         result
     }
 }
@@ -188,9 +203,8 @@ impl<'db> Db<'db> {
     /// Writes to the trace, if one is being kept.
     #[inline]
     pub(super) fn mark(&self, write: impl FnOnce(&mut Draft)) {
-        let mut progress = self.progress.borrow_mut();
-        if self.depth > 0 && progress.stop.is_none() {
-            write(&mut progress.draft);
+        if self.depth > 0 && !self.is_stopped() {
+            self.with_workspace(|workspace| write(&mut workspace.draft));
         }
     }
 
@@ -261,8 +275,8 @@ impl<'db> Db<'db> {
             outer_part: self.outer_part,
             own_part: self.own_part.as_ref(),
         };
-        let (so_far, meeting) = (self.progress.take(), Mutex::new(Meeting::default()));
-        let mut of_second = Progress::default();
+        let (so_far, meeting) = (self.workspace.take(), Mutex::new(Meeting::default()));
+        let mut of_second = None;
         let results = self.shared().threads.device.join(
             || {
                 origin.run(None, so_far, a, |db, progress| {
@@ -283,12 +297,12 @@ impl<'db> Db<'db> {
             },
         );
         let of_first = meeting.lock().progress.take();
-        self.put_together(of_first, &mut of_second);
+        self.put_together(of_first, of_second);
         results
     }
 
     fn end_first_half(&self, meeting: &Mutex<Meeting>, progress: Progress) {
-        let turn = match progress.stop {
+        let turn = match stop_of(&progress) {
             None => Turn::Leading,
             Some(Stop::Cycle(_) | Stop::Changed) => Turn::Unwanted,
             Some(Stop::Failed(_) | Stop::GaveWay) => Turn::Doomed,
@@ -307,24 +321,22 @@ impl<'db> Db<'db> {
     }
 
     /// Makes this `Db` go on from the end of a fork. `first` is missing if `second` went on from it.
-    fn put_together(&self, first: Option<Progress>, second: &mut Progress) {
-        let whole = match first {
-            None => mem::take(second),
-            Some(mut first) => {
+    fn put_together(&self, first: Option<Progress>, second: Progress) {
+        let whole = match (first, second) {
+            (Some(Some(mut first)), Some(mut second)) => {
                 if first.stop.is_none() {
                     first.draft.append(&mut second.draft);
                     first.below = first.below | second.below;
                     first.stop = second.stop.take();
                 }
-                if let Some(workspace) = second.workspace.take() {
-                    self.engine.return_workspace(workspace);
-                }
-                first
+                self.engine.return_workspace(second);
+                Some(first)
             }
+            (first, second) => first.flatten().or(second),
         };
-        if whole.stop.is_some() {
+        if stop_of(&whole).is_some() {
             self.calm.set(self.calm.get() | WARY);
         }
-        *self.progress.borrow_mut() = whole;
+        self.workspace.set(whole);
     }
 }

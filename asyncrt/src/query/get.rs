@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use hashbrown::HashSet;
 
-use super::db::{Db, Stop};
+use super::db::{Db, Function, Stop};
 use super::define::{Input, Key, Query, Value};
 use super::node::{History, Node};
 use super::state::State;
@@ -86,7 +86,7 @@ impl<'db> Db<'db> {
             Some(node) => node,
             None => self.insert(query, hash, to_key())?.0,
         };
-        self.fetch(node, query.keep.is_some())
+        self.fetch(node, query, query.keep.is_some())
             .map_err(|stop| stop.error())?;
         let (_, result) = node.slot(&query.tag).current();
         let result = result.expect("a node stays ready until the next edit");
@@ -94,6 +94,7 @@ impl<'db> Db<'db> {
     }
 
     /// Adds a key, unless the run has stopped.
+    #[inline]
     fn insert<K: Key, V: Value>(
         &self,
         query: &'static Query<K, V>,
@@ -115,10 +116,9 @@ impl<'db> Db<'db> {
     }
 
     /// Makes the node ready, and notes the read.
-    #[inline]
-    fn fetch(&self, node: Node<'_>, is_limited: bool) -> Result<(), Stop> {
+    fn fetch(&self, node: Node<'_>, function: &dyn Function, is_limited: bool) -> Result<(), Stop> {
         self.note_asked(node.history());
-        let state = self.refresh(node, State::READY)?;
+        let state = self.refresh(node, function, State::READY)?;
         if self.shared().verify {
             self.verify(node)?;
         }
@@ -177,7 +177,7 @@ impl<'db> Db<'db> {
         );
         let diagnostic = diagnostic.into();
         self.mark(|draft| draft.report(diagnostic));
-        self.progress.borrow_mut().below = State::REPORTS;
+        self.with_workspace(|workspace| workspace.below = State::REPORTS);
     }
 
     /// Brings `query` up to date, and gives its reports and those of all that it read, at any depth.
@@ -231,8 +231,8 @@ impl<'db> Db<'db> {
         };
         self.note_asked(&slot.extra);
         let refreshed = match self.shared().verify {
-            true => self.fetch(node, query.keep.is_some()),
-            false => self.refresh(node, State::FRESH).map(drop),
+            true => self.fetch(node, query, query.keep.is_some()),
+            false => self.refresh(node, query, State::FRESH).map(drop),
         };
         refreshed.map_err(|stop| stop.error())?;
         Ok(node)

@@ -51,6 +51,11 @@ mod cause;
 #[allow(unsafe_code)]
 mod node;
 
+mod hash;
+
+#[allow(unsafe_code)]
+mod directory;
+
 #[allow(unsafe_code)]
 mod store;
 

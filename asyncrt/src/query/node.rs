@@ -218,9 +218,16 @@ impl<X: Extra, K, V> Slot<X, K, V> {
     pub(super) fn key(&self) -> &K {
         // ORDERING: Relaxed. Whatever gave us the id has published the key.
         assert!(State(self.head.state.load(Relaxed)).has(State::LIVE));
+        // SAFETY: it is `LIVE`, and a node is reached only by an id that has been shared.
+        unsafe { self.key_unchecked() }
+    }
+
+    /// # Safety
+    /// The slot must be occupied, and that must have been published to the caller.
+    #[inline]
+    pub(super) unsafe fn key_unchecked(&self) -> &K {
         self.key_race.read();
-        // SAFETY: by rule 1 a `LIVE` slot whose id is shared has a key, which is not written again
-        // while the store is borrowed.
+        // SAFETY: by rule 1 the key is there, and is not written again while the store is borrowed.
         unsafe { (*self.key.get()).assume_init_ref() }
     }
 
@@ -247,8 +254,8 @@ impl<X: Extra, K, V> Slot<X, K, V> {
 #[derive(Clone, Copy)]
 pub(super) struct Node<'s> {
     slot: NonNull<Head>,
-    id: Id,
-    number: u32,
+    /// The number above the id. As one word they let a node be passed in two registers.
+    name: u64,
     store: PhantomData<&'s Head>,
 }
 
@@ -264,29 +271,29 @@ impl<'s> Node<'s> {
     /// value that are `Send` and `Sync`. For `'s` it must be neither freed nor borrowed mutably.
     #[inline]
     pub(super) unsafe fn new(slot: NonNull<Head>, id: Id, number: u32) -> Self {
-        let store = PhantomData;
-        Self {
-            slot,
-            id,
-            number,
-            store,
-        }
+        let (name, store) = (u64::from(number) << 32 | u64::from(id), PhantomData);
+        Self { slot, name, store }
     }
 
     #[inline]
     pub(super) fn id(self) -> Id {
-        self.id
+        self.name as Id
+    }
+
+    #[inline]
+    pub(super) fn address(self) -> NonNull<u8> {
+        self.slot.cast()
     }
 
     /// The number of its query or input.
     #[inline]
     pub(super) fn number(self) -> u32 {
-        self.number
+        (self.name >> 32) as u32
     }
 
     #[inline]
     pub(super) fn is_query(self) -> bool {
-        self.number % 2 == 1
+        self.number() % 2 == 1
     }
 
     #[inline]
@@ -311,7 +318,7 @@ impl<'s> Node<'s> {
 
     #[inline]
     pub(super) fn slot<X: Extra, K, V>(self, tag: &Tag<X, K, V>) -> &'s Slot<X, K, V> {
-        assert_eq!(self.number, tag.number());
+        assert!(self.number() == tag.peek());
         // SAFETY: each number is given to one tag, so these are the types that `new` vouched for.
         unsafe { self.slot.cast().as_ref() }
     }

@@ -5,7 +5,7 @@ use super::node::Node;
 use crate::probe::{self, Site, TaskProbe};
 
 fn address(node: Node<'_>) -> usize {
-    std::ptr::from_ref(node.head()).addr()
+    node.address().addr().get()
 }
 
 impl Db<'_> {

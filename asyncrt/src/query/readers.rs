@@ -76,17 +76,20 @@ impl Readers {
 
     /// Notes that `reader` reads what is in `new`, and no longer what is in `old`.
     #[inline]
-    pub(super) fn update(
+    pub(super) fn update<'a>(
         &self,
         store: &Store,
         changes: &mut Changes,
         reader: Id,
-        old: Span<'_>,
-        new: Span<'_>,
+        old: Span<'a>,
+        mut new: Span<'a>,
     ) {
-        let (old, new) = old.without_common_ends(new);
-        for read in old.reads() {
-            self.remove(changes, store.node(read), reader);
+        if !old.is_empty() {
+            let gone;
+            (gone, new) = old.without_common_ends(new);
+            for read in gone.reads() {
+                self.remove(changes, store.node(read), reader);
+            }
         }
         for read in new.reads() {
             let inline = &store.node(read).head().readers;
@@ -109,6 +112,7 @@ impl Readers {
         }
     }
 
+    #[inline(never)]
     fn note(&self, changes: &mut Changes, read: Id, entry: u32) {
         changes.0.push((read, entry));
         if changes.0.len() >= BATCH {

@@ -1,7 +1,7 @@
 //! Bringing a query up to date: by finding that what it read is unchanged, or else by running it.
 
 use super::cause;
-use super::db::{Db, Stop};
+use super::db::{Db, Function, Stop, WARY, Workspace};
 use super::fork::with_stack;
 use super::node::{Claim, Node};
 use super::scope::{Part, Run, Turn};
@@ -19,7 +19,15 @@ struct Stopped {
 
 impl Db<'_> {
     /// Returns the node's state once that has all of `wanted`, which is `FRESH` or `READY`.
-    pub(super) fn refresh(&self, node: Node<'_>, wanted: State) -> Result<State, Stop> {
+    ///
+    /// This, `run` and `publish` are inlined so that their results stay in registers.
+    #[inline(always)]
+    pub(super) fn refresh(
+        &self,
+        node: Node<'_>,
+        function: &dyn Function,
+        wanted: State,
+    ) -> Result<State, Stop> {
         loop {
             self.attend()?;
             let state = node.state();
@@ -31,7 +39,7 @@ impl Db<'_> {
                 continue;
             }
             self.check_depth(node)?;
-            match with_stack(|| self.claim_and_settle(node, state)) {
+            match with_stack(move || self.claim_and_settle(node, function, state)) {
                 Some(Ok(state)) if state.has(State::MEMBER) => self.stop_if_in_cycle(node)?,
                 // A run that has finished is not lost to a cancellation that came meanwhile.
                 Some(Ok(state)) if state.has(wanted) => return Ok(state),
@@ -61,30 +69,35 @@ impl Db<'_> {
 
     /// The state in which the claim left the node, or `None` if another thread came first.
     #[inline]
-    fn claim_and_settle(&self, node: Node<'_>, seen: State) -> Option<Result<State, Stop>> {
+    fn claim_and_settle(
+        &self,
+        node: Node<'_>,
+        function: &dyn Function,
+        seen: State,
+    ) -> Option<Result<State, Stop>> {
         let claim = node.claim(seen)?;
         let run = Run {
             node,
             depth: self.depth + 1,
             outer: self.scope(),
         };
-        Some(self.deeper(Some(&run), None, |db| db.settle(claim)))
+        Some(self.deeper(Some(&run), None, |db| db.settle(claim, function)))
     }
 
     /// Does what the claim was made for, and releases it. Nothing here unwinds.
     #[inline]
-    fn settle(&self, claim: Claim<'_>) -> Result<State, Stop> {
+    fn settle(&self, claim: Claim<'_>, function: &dyn Function) -> Result<State, Stop> {
         match claim.before() {
-            before if before.has(State::DIRTY) => self.run(claim),
-            before if before.has(State::FRESH) => self.refill(claim),
-            _ => self.check_or_run(claim),
+            before if before.has(State::DIRTY) => self.run(claim, function),
+            before if before.has(State::FRESH) => self.refill(claim, function),
+            _ => self.check_or_run(claim, function),
         }
     }
 
-    #[inline]
-    fn run(&self, mut claim: Claim<'_>) -> Result<State, Stop> {
+    #[inline(always)]
+    fn run(&self, mut claim: Claim<'_>, function: &dyn Function) -> Result<State, Stop> {
         let (node, before) = (claim.node(), claim.before());
-        match self.call(&mut claim) {
+        match function.run(self, &mut claim) {
             Ok(changed) => {
                 let mut state = State::READY;
                 if changed {
@@ -95,16 +108,9 @@ impl Db<'_> {
                 } else {
                     state = state | before.only(State::REFILLED);
                 }
-                let mut progress = self.progress.borrow_mut();
-                let (trace, reports) =
-                    (progress.draft.finish(), progress.below.only(State::REPORTS));
-                drop(progress);
-                Ok(self.publish(claim, trace, state | reports))
+                Ok(self.publish(claim, state))
             }
-            Err(Stop::Cycle(_)) => {
-                let trace = self.progress.borrow_mut().draft.finish();
-                Ok(self.publish_member(claim, trace, node.history().ran_because.get()))
-            }
+            Err(Stop::Cycle(_)) => Ok(self.publish_member(claim, node.history().ran_because.get())),
             Err(stop) => {
                 self.release(claim, before);
                 Err(stop)
@@ -112,35 +118,46 @@ impl Db<'_> {
         }
     }
 
-    /// Calls the query's function.
+    /// Notes that the function has been called, and whether its result was stored.
     #[inline]
-    fn call(&self, claim: &mut Claim<'_>) -> Result<bool, Stop> {
-        let node = claim.node();
-        let function = self.engine.function(node);
-        let outcome = function.run(self, claim);
+    pub(super) fn count_run(&self, node: Node<'_>, is_stored: bool, is_limited: bool) {
         self.with_workspace(|workspace| {
             workspace.tally(node).runs += 1;
-            if outcome.is_ok() && function.keep_at_most().is_some() {
+            if is_stored && is_limited {
                 workspace.note_use(self.engine, node);
             }
         });
-        if self.shared().verify && outcome.is_ok() {
-            self.read.computed.lock().insert(node.id(), None);
+        if self.shared().verify && is_stored {
+            self.note_computed(node);
         }
-        outcome
+    }
+
+    #[cold]
+    fn note_computed(&self, node: Node<'_>) {
+        self.read.computed.lock().insert(node.id(), None);
     }
 
     /// Says whether what the function has just returned counts. Only if so is it stored.
     #[inline]
     pub(super) fn conclude(&self, error: Option<&Diagnostic>) -> Result<(), Stop> {
+        let is_watched = self
+            .run
+            .is_some_and(|run| run.node.state().has(State::WATCHED));
+        if error.is_none() && !is_watched && self.calm.get() & WARY == 0 {
+            return Ok(());
+        }
+        self.conclude_slowly(error)
+    }
+
+    fn conclude_slowly(&self, error: Option<&Diagnostic>) -> Result<(), Stop> {
         if let Some(result) = self.watched_result()
             && let Some(cycle) = result.finish()
         {
             result.member.end_in_cycle(&cycle);
             return Err(Stop::Cycle(cycle));
         }
-        if let Some(stop) = &self.progress.borrow().stop {
-            return Err(stop.clone());
+        if let Some(stop) = self.stopped() {
+            return Err(stop);
         }
         // Neither says anything about the inputs, wherever it came from.
         match error.filter(|error| matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Limit))
@@ -150,25 +167,37 @@ impl Db<'_> {
         }
     }
 
-    #[inline]
-    fn publish(&self, mut claim: Claim<'_>, trace: Trace, state: State) -> State {
+    /// Stores the trace that has been drafted, and releases the claim.
+    #[inline(always)]
+    fn publish(&self, mut claim: Claim<'_>, state: State) -> State {
         let (node, engine) = (claim.node(), self.engine);
-        self.with_workspace(|workspace| {
-            let (old, new) = (claim.trace().span(), trace.span());
-            (engine.readers).update(&engine.store, &mut workspace.changes, node.id(), old, new);
-        });
-        let old = claim.replace_trace(trace);
+        let mut workspace = self.take_workspace();
+        let Workspace {
+            draft,
+            changes,
+            below,
+            ..
+        } = &mut *workspace;
+        let state = state | below.only(State::REPORTS);
+        let (old, new) = (claim.trace().span(), draft.span(self.start));
+        (engine.readers).update(&engine.store, changes, node.id(), old, new);
+        let old = claim.replace_trace(draft.finish(self.start));
+        self.put_workspace(workspace);
         node.history().verified_at.set(engine.revision);
         self.release(claim, state);
-        // A report can wrap an error of the user's.
-        _ = catch(|| drop(old));
+        match old {
+            // A report can wrap an error of the user's.
+            Trace::Reported(reported) => _ = catch(|| drop(reported)),
+            Trace::Long(words) => drop(words),
+            Trace::Short(..) => {}
+        }
         state
     }
 
     /// For a node whose value the cycle has settled. Whether the other members have reports is not
     /// known yet, so each is taken to have some.
     #[cold]
-    fn publish_member(&self, claim: Claim<'_>, trace: Trace, because: u32) -> State {
+    fn publish_member(&self, claim: Claim<'_>, because: u32) -> State {
         let node = claim.node();
         if node.head().changed_at.get() == self.engine.revision {
             node.history().changed_because.set(because);
@@ -176,17 +205,16 @@ impl Db<'_> {
         let refilled = claim.before().only(State::REFILLED);
         self.publish(
             claim,
-            trace,
             State::READY | State::MEMBER | State::REPORTS | refilled,
         )
     }
 
     /// Computes an evicted value again. The trace and the stamps still hold.
     #[cold]
-    fn refill(&self, mut claim: Claim<'_>) -> Result<State, Stop> {
+    fn refill(&self, mut claim: Claim<'_>, function: &dyn Function) -> Result<State, Stop> {
         let (node, before) = (claim.node(), claim.before());
-        let state = self
-            .call(&mut claim)
+        let state = function
+            .run(self, &mut claim)
             .map(|_| before | State::VALUE | State::REFILLED);
         if state.is_ok() {
             node.history().ran_because.set(cause::EVICTED);
@@ -199,28 +227,26 @@ impl Db<'_> {
     }
 
     #[inline(never)]
-    fn check_or_run(&self, claim: Claim<'_>) -> Result<State, Stop> {
+    fn check_or_run(&self, claim: Claim<'_>, function: &dyn Function) -> Result<State, Stop> {
         let (node, before) = (claim.node(), claim.before());
         let (history, calm) = (node.history(), self.calm.get());
         let because = match self.check(claim.trace().span(), history.verified_at.get()) {
             // The last thing that it read is no longer waiting for it.
             Ok(()) if before.has(State::MEMBER) => cause::CYCLE,
             Ok(()) => return Ok(self.reuse(claim)),
-            Err(at) if matches!(self.progress.borrow().stop, Some(Stop::Changed)) => at.id,
+            Err(at) if matches!(self.stopped(), Some(Stop::Changed)) => at.id,
             Err(at) => return self.end_check(claim, at),
         };
         history.ran_because.set(because);
-        let mut progress = self.progress.borrow_mut();
-        (progress.stop, progress.below) = (None, State::NONE);
-        drop(progress);
+        self.with_workspace(|workspace| (workspace.stop, workspace.below) = (None, State::NONE));
         self.calm.set(calm);
-        self.run(claim)
+        self.run(claim, function)
     }
 
     fn reuse(&self, claim: Claim<'_>) -> State {
         let node = claim.node();
         let reports = match claim.trace().reports() {
-            [] => self.progress.borrow().below.only(State::REPORTS),
+            [] => self.with_workspace(|workspace| workspace.below.only(State::REPORTS)),
             _ => State::REPORTS,
         };
         let state = claim.before().without(State::REPORTS) | State::FRESH | reports;
@@ -235,8 +261,11 @@ impl Db<'_> {
     fn end_check(&self, claim: Claim<'_>, at: Stopped) -> Result<State, Stop> {
         match self.conclude(None).expect_err("the check has stopped") {
             Stop::Cycle(_) => {
-                let trace = claim.trace().up_to(at.position).finish();
-                Ok(self.publish_member(claim, trace, cause::CYCLE))
+                self.with_workspace(|workspace| {
+                    workspace.draft.restart(self.start);
+                    workspace.draft.repeat(claim.trace(), at.position);
+                });
+                Ok(self.publish_member(claim, cause::CYCLE))
             }
             stop => {
                 let before = claim.before();
@@ -268,14 +297,18 @@ impl Db<'_> {
         let state = node.state();
         let unchanged = state.has(State::FRESH) && node.head().changed_at.get() <= since;
         if unchanged && state.has(State::REPORTS) {
-            self.progress.borrow_mut().below = State::REPORTS;
+            self.with_workspace(|workspace| workspace.below = State::REPORTS);
         }
         unchanged
     }
 
     fn check_read(&self, id: Id, since: u32) -> Result<(), Stop> {
         if !self.scope().is_unwanted() {
-            self.refresh(self.engine.store.node(id), State::FRESH)?;
+            let node = self.engine.store.node(id);
+            // An input that has changed makes its readers dirty, but a check need not rely on that.
+            if node.is_query() {
+                self.refresh(node, self.engine.function(node), State::FRESH)?;
+            }
             if self.is_unchanged(id, since) {
                 return Ok(());
             }
@@ -323,7 +356,7 @@ impl Db<'_> {
         let part = Part::new(self.scope().part, self.depth + 1, Turn::Unwanted);
         let again = |db: &Db<'_>| {
             let differs = self.engine.function(node).differs(db, node);
-            match db.progress.borrow_mut().stop.take() {
+            match db.stopped() {
                 None => Ok(differs),
                 Some(Stop::GaveWay) => Ok(true),
                 Some(stop) => Err(stop),

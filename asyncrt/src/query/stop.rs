@@ -72,8 +72,8 @@ impl Db<'_> {
 
     #[inline(never)]
     fn look_for_stop(&self) -> Result<(), Stop> {
-        if let Some(stop) = &self.progress.borrow().stop {
-            return Err(stop.clone());
+        if let Some(stop) = self.stopped() {
+            return Err(stop);
         }
         if self.read.group.is_some_and(TaskGroup::is_cancelled) {
             return Err(self.stop(Stop::Failed(Diagnostic::cancelled())));
@@ -105,7 +105,7 @@ impl Db<'_> {
             return stop;
         }
         self.calm.set(self.calm.get() | WARY);
-        self.progress.borrow_mut().stop.get_or_insert(stop).clone()
+        self.with_workspace(|workspace| workspace.stop.get_or_insert(stop).clone())
     }
 
     /// Ends the run if its wait for `node` has closed a cycle.
@@ -114,8 +114,10 @@ impl Db<'_> {
             return Ok(());
         };
         self.track(node.id(), State::NONE);
-        // For the run's later parts.
-        self.shared().raise_alarm();
+        if self.is_half {
+            // For the run's later parts.
+            self.shared().raise_alarm();
+        }
         Err(self.stop(Stop::Cycle(error)))
     }
 
@@ -126,8 +128,14 @@ impl Db<'_> {
         if !run.node.state().has(State::WATCHED) {
             return None;
         }
-        let watched = self.shared().watched.lock();
-        Some(watched.claims[&run.node.id()].result.clone())
+        Some(self.result_of(run.node))
+    }
+
+    #[cold]
+    fn result_of(&self, node: Node<'_>) -> Arc<waits::Node> {
+        self.shared().watched.lock().claims[&node.id()]
+            .result
+            .clone()
     }
 
     fn own_cycle(&self) -> Option<Diagnostic> {

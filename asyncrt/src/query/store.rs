@@ -6,19 +6,25 @@
 //!
 //! A thread takes a page's vacant slots all at once, as [`Spares`], and so takes a lock only once
 //! for many new keys.
+//!
+//! The `unsafe` blocks here rely on three invariants:
+//!
+//! 1. An entry of `tables` or `pages` points at a table, or a page of a chunk, in `owned`. It is cleared before
+//!    that is freed, and freeing it or borrowing it mutably takes `&mut Store`.
+//! 2. A page's word holds the size of its slots, and the number that stands for their types.
+//! 3. A table's index holds only ids of occupied slots, in pages that have the table's number.
 
 use std::borrow::Borrow;
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 use std::ptr::NonNull;
-use std::sync::OnceLock;
 
-use hashbrown::DefaultHashBuilder;
-
+use super::directory::Directory;
+use super::hash::KeyHashing;
 use super::node::{AnySlot, Extra, Node, Slot, Tag};
 use super::state::State;
 use super::trace::{FIRST_ID, Id};
-use crate::kit::{Buckets, Index};
-use crate::sync::{Mutex, capacity};
+use crate::kit::Index;
+use crate::sync::{Arc, Mutex, capacity};
 use crate::task::catch;
 
 /// The slots of a page. A `u64` has a bit for each.
@@ -27,60 +33,52 @@ const WHOLE_PAGE: u64 = u64::MAX >> (64 - PAGE);
 /// Ids leave their top bit to the lists of readers.
 const MOST_PAGES: u32 = (1 << 31) / PAGE;
 
-trait Slots {
-    fn slot(&mut self, place: u32) -> &mut dyn AnySlot;
-}
+/// The most that one allocation holds, unless a single page is larger.
+const CHUNK_BYTES: usize = 256 << 10;
 
-impl<X: Extra, K, V> Slots for [Slot<X, K, V>; PAGE as usize] {
-    fn slot(&mut self, place: u32) -> &mut dyn AnySlot {
-        &mut self[place as usize]
-    }
-}
-
-/// Owns a boxed array of slots of the types that `number` stands for.
-struct Page {
-    slots: NonNull<dyn Slots>,
+/// Owns the slots of some pages of one table. Taking them from the allocator a page at a time would
+/// cost a system call for each, on a thread other than the main one.
+struct Chunk {
+    /// A leaked `Box<[Slot]>`, with its length in slots, and what frees it.
+    slots: NonNull<[u8]>,
+    free: unsafe fn(NonNull<[u8]>),
     stride: u32,
     number: u32,
+    pages: Vec<u32>,
 }
 
-// SAFETY: `Page::new` takes only keys and values that are `Send`, and the page owns its slots.
-unsafe impl Send for Page {}
-// SAFETY: `Page::new` takes only keys and values that are `Send` and `Sync`, and a shared page gives
-// out only shared slots, whose methods keep each write to a cell apart from all other accesses.
-unsafe impl Sync for Page {}
+// SAFETY: `Chunk::new` takes only keys and values that are `Send`, and the chunk owns its slots.
+unsafe impl Send for Chunk {}
 
-impl Page {
-    fn new<X: Extra, K: Stored, V: Stored>(tag: &Tag<X, K, V>) -> Self {
-        // Built on the heap, since a page of large values would not fit on the stack.
-        let slots: Box<[Slot<X, K, V>]> = (0..PAGE).map(|_| Slot::default()).collect();
-        let slots: Box<[_; PAGE as usize]> = slots.try_into().ok().expect("it has that length");
+impl Chunk {
+    /// With about `pages` pages, which have no numbers yet.
+    fn new<X: Extra, K: Stored, V: Stored>(tag: &Tag<X, K, V>, pages: usize) -> Self {
+        let stride = size_of::<Slot<X, K, V>>();
+        let pages = pages.min(CHUNK_BYTES / stride / PAGE as usize).max(1);
+        let slots: Box<[Slot<X, K, V>]> = (0..pages * PAGE as usize)
+            .map(|_| Slot::default())
+            .collect();
+        let slots = NonNull::from(Box::leak(slots));
         Self {
-            stride: u32::try_from(size_of::<Slot<X, K, V>>()).expect("a value is under 4 GiB"),
+            slots: NonNull::slice_from_raw_parts(slots.cast(), slots.len()),
+            free: |slots| {
+                let slots =
+                    NonNull::slice_from_raw_parts(slots.cast::<Slot<X, K, V>>(), slots.len());
+                // SAFETY: only the chunk's destructor calls this, with the address and the length
+                // of the box that was leaked above, and by invariant 1 nothing borrows the slots.
+                drop(unsafe { Box::from_raw(slots.as_ptr()) });
+            },
+            stride: u32::try_from(stride).expect("a value is under 4 GiB"),
             number: tag.number(),
-            slots: NonNull::from(Box::leak(slots as Box<dyn Slots>)),
+            pages: Vec::with_capacity(pages),
         }
     }
-
-    #[inline]
-    fn node(&self, id: Id) -> Node<'_> {
-        let offset = (id % PAGE) as usize * self.stride as usize;
-        // SAFETY: the offset is that of one of the array's slots, whose types are those of `number`
-        // and are `Send` and `Sync`. Freeing it or borrowing it mutably needs `&mut self`.
-        unsafe { Node::new(self.slots.cast::<u8>().add(offset).cast(), id, self.number) }
-    }
-
-    fn slot_mut(&mut self, id: Id) -> &mut dyn AnySlot {
-        // SAFETY: the page owns the array, and every other reference to it borrows the page.
-        unsafe { self.slots.as_mut() }.slot(id % PAGE)
-    }
 }
 
-impl Drop for Page {
+impl Drop for Chunk {
     fn drop(&mut self) {
-        // SAFETY: the pointer is that of the box that `new` leaked, and nothing borrows the page.
-        let slots = unsafe { Box::from_raw(self.slots.as_ptr()) };
-        _ = catch(|| drop(slots));
+        // SAFETY: `new` made the function for these slots, and this is its only call.
+        _ = catch(|| unsafe { (self.free)(self.slots) });
     }
 }
 
@@ -89,8 +87,9 @@ pub(super) trait Stored: Send + Sync + 'static {}
 
 impl<T: Send + Sync + 'static> Stored for T {}
 
-#[derive(Default)]
 struct Table {
+    /// Gives the address of one of its slots the slots' type.
+    typed: fn(NonNull<u8>) -> NonNull<dyn AnySlot>,
     index: Index,
     /// The vacant slots that no thread has taken.
     vacant: Mutex<Vec<Vacant>>,
@@ -103,18 +102,32 @@ struct Vacant {
     places: u64,
 }
 
+/// One thread's vacant slots in one table.
+#[derive(Clone, Default)]
+struct Stock {
+    current: Vacant,
+    /// The next one last.
+    later: Vec<Vacant>,
+    /// How many pages the thread has added, which decides how many it adds next.
+    added: usize,
+}
+
 /// One thread's vacant slots, by table.
 #[derive(Default)]
 pub(super) struct Spares {
-    by_table: Vec<Vacant>,
+    by_table: Vec<Stock>,
     /// The [`Store::era`] in which they were taken.
     era: u64,
 }
 
-/// The numbers that no page has: those in `freed`, and all from `next` on.
-struct Numbers {
+/// What the directories point at.
+struct Owned {
+    /// With their numbers.
+    tables: Vec<(u32, Arc<Table>)>,
+    chunks: Vec<Chunk>,
+    /// The numbers that no page has: these, the lowest last, and all from `next_page` on.
     freed: Vec<u32>,
-    next: u32,
+    next_page: u32,
 }
 
 /// A set of ids.
@@ -134,10 +147,10 @@ impl Marks {
 }
 
 pub(super) struct Store {
-    hasher: DefaultHashBuilder,
-    tables: Buckets<OnceLock<Box<Table>>>,
-    pages: Buckets<OnceLock<Page>>,
-    numbers: Mutex<Numbers>,
+    hashing: KeyHashing,
+    tables: Directory,
+    pages: Directory,
+    owned: Mutex<Owned>,
     /// Differs between any two stores, and across a sweep.
     era: u64,
 }
@@ -152,15 +165,19 @@ fn new_era() -> u64 {
 /// A node, and the same node with its types.
 pub(super) type Found<'s, X, K, V> = (Node<'s>, &'s Slot<X, K, V>);
 
+const FIRST_PAGE: u32 = FIRST_ID.div_ceil(PAGE);
+
 impl Store {
     pub(super) fn new() -> Self {
         Self {
-            hasher: DefaultHashBuilder::default(),
-            tables: Buckets::default(),
-            pages: Buckets::default(),
-            numbers: Mutex::new(Numbers {
+            hashing: KeyHashing::default(),
+            tables: Directory::default(),
+            pages: Directory::default(),
+            owned: Mutex::new(Owned {
+                tables: Vec::new(),
+                chunks: Vec::new(),
+                next_page: FIRST_PAGE,
                 freed: Vec::new(),
-                next: FIRST_ID.div_ceil(PAGE),
             }),
             era: new_era(),
         }
@@ -168,29 +185,50 @@ impl Store {
 
     #[inline]
     pub(super) fn hash<Q: Hash + ?Sized>(&self, key: &Q) -> u32 {
-        // A model must repeat itself, and has most to explore when all keys collide.
-        if cfg!(loom) {
-            return 0;
-        }
-        (self.hasher.hash_one(key) >> 32) as u32
+        self.hashing.hash(key)
+    }
+
+    #[inline]
+    fn table(&self, number: u32) -> Option<&Table> {
+        let (table, _) = self.tables.get(number)?;
+        // SAFETY: by invariant 1 it is a table, which stays shared and alive while we are borrowed.
+        Some(unsafe { table.cast().as_ref() })
+    }
+
+    #[inline]
+    fn try_node(&self, id: Id) -> Option<Node<'_>> {
+        let (slots, word) = self.pages.get(id / PAGE)?;
+        let (number, stride) = (word as u32, (word >> 32) as usize);
+        // SAFETY: by invariants 1 and 2 this is one of a page's slots, whose types are those of
+        // `number`, and which stays shared and alive while we are borrowed. `Chunk::new` takes only
+        // types that are `Send` and `Sync`.
+        Some(unsafe { Node::new(slots.add((id % PAGE) as usize * stride).cast(), id, number) })
     }
 
     #[inline]
     pub(super) fn node(&self, id: Id) -> Node<'_> {
-        let page = self.pages.get(id / PAGE).and_then(OnceLock::get);
-        page.expect("an id is forgotten with its node").node(id)
+        self.try_node(id).expect("an id is forgotten with its node")
     }
 
+    /// The node, if it has the key.
+    ///
+    /// # Safety
+    /// `id` must come from the index of the table whose number stands for these types.
     #[inline]
-    fn matching<X: Extra, K, V>(
+    unsafe fn matching<X: Extra, K, V>(
         &self,
-        tag: &Tag<X, K, V>,
         id: Id,
         is_key: impl Fn(&K) -> bool,
     ) -> Option<Found<'_, X, K, V>> {
-        let node = self.node(id);
-        let slot = node.slot(tag);
-        is_key(slot.key()).then_some((node, slot))
+        let (slots, word) = self.pages.get(id / PAGE)?;
+        // SAFETY: by invariant 3 the page's slots have these types and this one is occupied, and
+        // the index has published its key to us. By invariant 1 it stays shared and alive while we
+        // are borrowed.
+        unsafe {
+            let slot = slots.cast::<Slot<X, K, V>>().add((id % PAGE) as usize);
+            let found = (Node::new(slot.cast(), id, word as u32), slot.as_ref());
+            is_key(found.1.key_unchecked()).then_some(found)
+        }
     }
 
     #[inline]
@@ -200,8 +238,9 @@ impl Store {
         hash: u32,
         is_key: impl Fn(&K) -> bool,
     ) -> Option<Found<'_, X, K, V>> {
-        let table = self.tables.get(tag.peek())?.get()?;
-        table.index.find(hash, |id| self.matching(tag, id, &is_key))
+        let index = &self.table(tag.peek())?.index;
+        // SAFETY: the ids are from the index that was found by the tag's number.
+        index.find(hash, |id| unsafe { self.matching(id, &is_key) })
     }
 
     #[inline]
@@ -214,21 +253,26 @@ impl Store {
         self.find_by(tag, hash, |stored| stored.borrow() == key)
     }
 
-    /// Makes a node for `key`, unless another thread just has.
+    /// Makes a node for `key`, unless another thread just has. `prepare` has been called before the
+    /// table's first node is made.
+    #[inline]
     pub(super) fn insert<X: Extra, K: Stored + Eq, V: Stored>(
         &self,
         tag: &Tag<X, K, V>,
         spares: &mut Spares,
-        hash: u32,
-        key: K,
+        (hash, key): (u32, K),
+        prepare: impl FnOnce(),
     ) -> Found<'_, X, K, V> {
         let number = tag.number();
-        let table = self.tables.get_or_grow(number).get_or_init(Box::default);
-        let vacant = self.spares_of(spares, number);
-        if vacant.places == 0 {
-            let reused = table.vacant.lock().pop();
-            *vacant = reused.unwrap_or_else(|| self.add_page(table, Page::new(tag)));
+        let has_spare = |stock: &Stock| stock.current.places != 0 && spares.era == self.era;
+        if !spares.by_table.get(number as usize).is_some_and(has_spare) {
+            prepare();
+            self.restock(tag, spares);
         }
+        let (table, vacant) = (
+            self.table(number).expect("it has a page"),
+            &mut spares.by_table[number as usize].current,
+        );
         let place = vacant.places.trailing_zeros();
         vacant.places &= !(1 << place);
         let node = self.node(vacant.page * PAGE + place);
@@ -237,7 +281,8 @@ impl Store {
         // and in nobody else's. Its id is shared only by the insertion below. If a comparison
         // panics there, the slot stays occupied and unused until a sweep.
         unsafe { slot.occupy(key) };
-        let matching = |id| self.matching(tag, id, |stored| stored == slot.key());
+        // SAFETY: the ids are from the index that was found by the tag's number.
+        let matching = |id| unsafe { self.matching(id, |stored| stored == slot.key()) };
         let Some(earlier) = table.index.insert(hash, node.id(), matching) else {
             return (node, slot);
         };
@@ -248,46 +293,92 @@ impl Store {
         earlier
     }
 
-    #[inline]
-    fn spares_of<'a>(&self, spares: &'a mut Spares, number: u32) -> &'a mut Vacant {
+    /// Gives `spares` some vacant slots of the tag's table.
+    #[cold]
+    fn restock<X: Extra, K: Stored, V: Stored>(&self, tag: &Tag<X, K, V>, spares: &mut Spares) {
+        let number = tag.number();
         if spares.era != self.era {
             spares.by_table.clear();
             spares.era = self.era;
         }
         if spares.by_table.len() <= number as usize {
-            spares
-                .by_table
-                .resize(number as usize + 1, Vacant::default());
+            (spares.by_table).resize(number as usize + 1, Stock::default());
         }
-        &mut spares.by_table[number as usize]
+        let stock = &mut spares.by_table[number as usize];
+        let typed = |slot: NonNull<u8>| slot.cast::<Slot<X, K, V>>() as NonNull<dyn AnySlot>;
+        let table = self
+            .table(number)
+            .unwrap_or_else(|| self.add_table(number, typed));
+        if stock.later.is_empty() {
+            stock.later.extend(table.vacant.lock().pop());
+        }
+        if stock.later.is_empty() {
+            self.add_chunk(Chunk::new(tag, stock.added / 4), &mut stock.later);
+            table.index.reserve(stock.later.len() * PAGE as usize);
+            stock.added += stock.later.len();
+        }
+        stock.current = stock.later.pop().expect("a chunk has a page");
     }
 
-    fn add_page(&self, table: &Table, slots: Page) -> Vacant {
-        let mut numbers = self.numbers.lock();
-        let page = numbers.freed.pop().unwrap_or(numbers.next);
-        assert!(page < MOST_PAGES, "a database holds under 2^31 keys");
-        numbers.next = numbers.next.max(page + 1);
-        drop(numbers);
-        let set = self.pages.get_or_grow(page).set(slots);
-        assert!(set.is_ok(), "no two pages have one number");
-        table.index.reserve(PAGE as usize);
+    fn add_table(&self, number: u32, typed: fn(NonNull<u8>) -> NonNull<dyn AnySlot>) -> &Table {
+        let mut owned = self.owned.lock();
+        if self.table(number).is_none() {
+            // An `Arc` may move while pointers into it are in use, which a `Box` may not.
+            let (index, vacant) = Default::default();
+            let table = Arc::new(Table {
+                typed,
+                index,
+                vacant,
+            });
+            self.tables.set(number, NonNull::from(&*table).cast(), 0);
+            owned.tables.push((number, table));
+        }
+        self.table(number).expect("it has been added")
+    }
+
+    /// Numbers the chunk's pages, and lists them in `vacant`, the first one last.
+    fn add_chunk(&self, mut chunk: Chunk, vacant: &mut Vec<Vacant>) {
+        let mut owned = self.owned.lock();
+        assert!(
+            owned.next_page as usize + chunk.slots.len() < MOST_PAGES as usize,
+            "a database holds under 2^31 keys"
+        );
+        let word = u64::from(chunk.stride) << 32 | u64::from(chunk.number);
+        for first in (0..chunk.slots.len()).step_by(PAGE as usize) {
+            let page = owned.freed.pop().unwrap_or(owned.next_page);
+            owned.next_page = owned.next_page.max(page + 1);
+            // SAFETY: `first` is below the number of slots, so the address is inside the allocation.
+            let slots = unsafe { chunk.slots.cast::<u8>().add(first * chunk.stride as usize) };
+            self.pages.set(page, slots, word);
+            chunk.pages.push(page);
+        }
         let places = WHOLE_PAGE;
-        Vacant { page, places }
+        vacant.extend(
+            chunk
+                .pages
+                .iter()
+                .rev()
+                .map(|&page| Vacant { page, places }),
+        );
+        owned.chunks.push(chunk);
     }
 
     /// Every node.
     pub(super) fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
-        let numbers = 0..self.numbers.lock().next;
-        let pages = numbers.filter_map(|number| Some((number, self.pages.get(number)?.get()?)));
-        let nodes = pages.flat_map(|(number, page)| {
-            (0..PAGE).map(move |place| page.node(number * PAGE + place))
+        let pages = 0..self.owned.lock().next_page;
+        let nodes = pages.flat_map(move |page| {
+            (0..PAGE).map_while(move |place| self.try_node(page * PAGE + place))
         });
         nodes.filter(|node| node.state().has(State::LIVE))
     }
 
+    #[inline]
     pub(super) fn slot_mut(&mut self, id: Id) -> &mut dyn AnySlot {
-        let page = self.pages.get_mut(id / PAGE).and_then(OnceLock::get_mut);
-        page.expect("an id is forgotten with its node").slot_mut(id)
+        let node = self.node(id);
+        let table = self.table(node.number()).expect("it has a page");
+        // SAFETY: the table was made for the types that its number stands for, which by invariant 2
+        // are the slot's. Every other reference to the slot would borrow the store.
+        unsafe { (table.typed)(node.address()).as_mut() }
     }
 
     pub(super) fn value_mut<X: Extra, K: 'static, V>(
@@ -302,20 +393,28 @@ impl Store {
         unsafe { slot.cast::<Slot<X, K, V>>().as_mut() }.value_mut()
     }
 
+    /// Calls `change` with each table and its number.
+    fn change_tables(&mut self, mut change: impl FnMut(u32, &mut Table)) {
+        for (number, table) in &mut self.owned.get_mut().tables {
+            self.tables.clear(*number);
+            change(*number, Arc::get_mut(table).expect("it is never cloned"));
+            self.tables.set(*number, NonNull::from(&**table).cast(), 0);
+        }
+    }
+
     /// Frees the indices' outgrown arrays.
     pub(super) fn trim(&mut self) {
-        let tables = self
-            .tables
-            .numbered_mut()
-            .filter_map(|(_, table)| table.get_mut());
-        tables.for_each(|table| table.index.trim());
+        let tables = &self.owned.get_mut().tables;
+        if tables.iter().any(|(_, table)| table.index.has_grown()) {
+            self.change_tables(|_, table| table.index.trim());
+        }
     }
 
-    pub(super) fn no_marks(&self) -> Marks {
-        Marks(vec![0; self.numbers.lock().next as usize])
+    pub(super) fn no_marks(&mut self) -> Marks {
+        Marks(vec![0; self.owned.get_mut().next_page as usize])
     }
 
-    /// Frees every node that is not in `kept`, and the pages that this leaves empty.
+    /// Frees every node that is not in `kept`, and the chunks that this leaves empty.
     pub(super) fn sweep(&mut self, kept: &Marks) {
         self.era = new_era();
         let doomed = self.nodes().map(Node::id).filter(|&id| !kept.contains(id));
@@ -324,34 +423,34 @@ impl Store {
         }
 
         let mut by_table = hashbrown::HashMap::<u32, (usize, Vec<Vacant>)>::new();
-        let mut numbers = self.numbers.lock();
-        numbers.freed.clear();
-        // From the top down, so that the lowest numbers are used again first.
-        for number in (FIRST_ID.div_ceil(PAGE)..numbers.next).rev() {
-            let entry = self
-                .pages
-                .get_mut(number)
-                .expect("each number has had a page");
-            let used = kept.0[number as usize];
-            if let Some(page) = entry.get().filter(|_| used != 0) {
-                let (slots, vacant) = by_table.entry(page.number).or_default();
-                *slots += PAGE as usize;
-                let (page, places) = (number, WHOLE_PAGE & !used);
-                vacant.extend((places != 0).then_some(Vacant { page, places }));
-            } else {
-                entry.take();
-                match number + 1 == numbers.next {
-                    true => numbers.next = number,
-                    false => numbers.freed.push(number),
-                }
+        let owned = self.owned.get_mut();
+        owned.chunks.retain(|chunk| {
+            let used = |page: u32| kept.0[page as usize];
+            if chunk.pages.iter().all(|&page| used(page) == 0) {
+                chunk.pages.iter().for_each(|&page| self.pages.clear(page));
+                return false;
             }
-        }
-        for (number, entry) in self.tables.numbered_mut() {
-            if let Some(table) = entry.get_mut() {
-                let (slots, vacant) = by_table.remove(&number).unwrap_or_default();
-                table.index.retain(slots, |id| kept.contains(id));
-                *table.vacant.lock() = vacant;
-            }
-        }
+            let (slots, vacant) = by_table.entry(chunk.number).or_default();
+            *slots += chunk.slots.len();
+            let pages = chunk.pages.iter().map(|&page| Vacant {
+                page,
+                places: WHOLE_PAGE & !used(page),
+            });
+            vacant.extend(pages.filter(|vacant| vacant.places != 0));
+            true
+        });
+        let is_free = |&page: &u32| self.pages.get(page).is_none();
+        let free = (FIRST_PAGE..owned.next_page).rev();
+        owned.next_page -= free.take_while(is_free).count() as u32;
+        owned.freed = (FIRST_PAGE..owned.next_page)
+            .rev()
+            .filter(is_free)
+            .collect();
+        self.change_tables(|number, table| {
+            let (slots, vacant) = by_table.remove(&number).unwrap_or_default();
+            table.index.retain(slots, |id| kept.contains(id));
+            // The oldest are filled first, so that the newest chunks have a chance to empty.
+            *table.vacant.get_mut() = vacant.into_iter().rev().collect();
+        });
     }
 }

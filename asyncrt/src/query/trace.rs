@@ -4,9 +4,8 @@
 //! between `OPEN` and `CLOSE`, with `NEXT` between them, and `REPORT` stands for the next report. A
 //! trace that a cycle cut short may lack its last `CLOSE`s.
 
-use smallvec::SmallVec;
-
 use crate::diagnostic::Diagnostic;
+use crate::task::catch;
 
 /// A node's number in its database. Numbers below [`FIRST_ID`] are free for markers.
 pub(super) type Id = u32;
@@ -19,14 +18,56 @@ const REPORT: u32 = 4;
 
 const INLINE: usize = 5;
 
-/// A trace that is being written.
+/// Stands before each trace in a [`Draft`].
+const BEGIN: u32 = 0;
+
+/// The traces that one thread is writing: those of the runs on its stack, one after another.
 #[derive(Default)]
 pub(super) struct Draft {
-    words: SmallVec<[u32; 8]>,
+    words: Vec<u32>,
     reports: Vec<Diagnostic>,
 }
 
+/// Where a run's trace starts in a [`Draft`].
+#[derive(Clone, Copy, Default)]
+pub(super) struct Start {
+    word: usize,
+    report: usize,
+}
+
 impl Draft {
+    #[inline]
+    pub(super) fn begin(&mut self) -> Start {
+        self.words.push(BEGIN);
+        Start {
+            word: self.words.len(),
+            report: self.reports.len(),
+        }
+    }
+
+    /// Removes what is left of the trace that `begin` gave `start` for.
+    #[inline]
+    pub(super) fn end(&mut self, start: Start) {
+        self.words.truncate(start.word - 1);
+        if self.reports.len() > start.report {
+            self.discard_reports(start.report);
+        }
+    }
+
+    #[cold]
+    fn discard_reports(&mut self, from: usize) {
+        // A report can wrap an error of the user's.
+        let discarded = self.reports.split_off(from);
+        _ = catch(|| drop(discarded));
+    }
+
+    /// Empties it, and gives back the memory of a very long trace.
+    pub(super) fn clear(&mut self) {
+        self.discard_reports(0);
+        self.words.clear();
+        self.words.shrink_to(1 << 14);
+    }
+
     #[inline]
     pub(super) fn read(&mut self, id: Id) {
         if self.words.last() != Some(&id) {
@@ -63,26 +104,57 @@ impl Draft {
         self.reports.append(&mut later.reports);
     }
 
-    /// Moves the reports out, and copies the words.
-    #[inline]
-    pub(super) fn finish(&mut self) -> Trace {
-        if !self.reports.is_empty() {
-            let reports = std::mem::take(&mut self.reports).into();
-            return Trace::Reported(Box::new((self.words[..].into(), reports)));
+    /// The trace from `start` on. Its reports are moved out.
+    ///
+    /// Inlined, since copying a trace that has just been built in memory stalls the processor.
+    #[inline(always)]
+    pub(super) fn finish(&mut self, start: Start) -> Trace {
+        let words = &self.words[start.word..];
+        if self.reports.len() > start.report {
+            return Trace::Reported(self.finish_reported(start));
         }
-        let words = &self.words[..];
         if words.len() > INLINE {
             return Trace::Long(words.into());
         }
-        let inline = std::array::from_fn(|at| words.get(at).copied().unwrap_or(0));
-        Trace::Short(words.len() as u8, inline)
+        let word = |at: usize| words.get(at).copied().unwrap_or(0);
+        Trace::Short(
+            words.len() as u8,
+            [word(0), word(1), word(2), word(3), word(4)],
+        )
+    }
+
+    #[cold]
+    fn finish_reported(&mut self, start: Start) -> Box<Reported> {
+        let reports = self.reports.split_off(start.report).into();
+        Box::new((self.words[start.word..].into(), reports))
+    }
+
+    #[inline]
+    pub(super) fn span(&self, start: Start) -> Span<'_> {
+        Span::whole(&self.words[start.word..])
+    }
+
+    /// Appends what a run would have written, had it repeated `trace` and ended
+    /// with the read at `position`.
+    pub(super) fn repeat(&mut self, trace: &Trace, position: usize) {
+        let words = &trace.span().words[..=position];
+        let reports = words.iter().filter(|&&word| word == REPORT).count();
+        self.words.extend_from_slice(words);
+        self.reports.extend_from_slice(&trace.reports()[..reports]);
+    }
+
+    /// Empties the trace that starts at `start`, which has no reports.
+    pub(super) fn restart(&mut self, start: Start) {
+        self.words.truncate(start.word);
     }
 }
+
+type Reported = (Box<[u32]>, Box<[Diagnostic]>);
 
 pub(super) enum Trace {
     Short(u8, [u32; INLINE]),
     Long(Box<[u32]>),
-    Reported(Box<(Box<[u32]>, Box<[Diagnostic]>)>),
+    Reported(Box<Reported>),
 }
 
 const _: () = assert!(size_of::<Trace>() <= 24);
@@ -109,16 +181,6 @@ impl Trace {
             _ => &[],
         }
     }
-
-    /// What a run would have written if it had ended with the read at `position`.
-    pub(super) fn up_to(&self, position: usize) -> Draft {
-        let words = &self.span().words[..=position];
-        let reports = words.iter().filter(|&&word| word == REPORT).count();
-        Draft {
-            words: words.into(),
-            reports: self.reports()[..reports].to_vec(),
-        }
-    }
 }
 
 /// A stretch of a trace.
@@ -141,6 +203,11 @@ impl<'a> Span<'a> {
     #[inline]
     fn whole(words: &'a [u32]) -> Self {
         Self { words, start: 0 }
+    }
+
+    #[inline]
+    pub(super) fn is_empty(self) -> bool {
+        self.words.is_empty()
     }
 
     /// Every read, at any depth.

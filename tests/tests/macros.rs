@@ -4,7 +4,6 @@
 #![deny(warnings)]
 
 use std::fmt::Display;
-use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use asyncrt::{AnyAsyncValueRef, AsyncValueRef, DeviceRef, ErrorKind, Result};
@@ -293,7 +292,7 @@ fn failures_name_their_seed() {
         ("always", Some("2"), format!("{seed_2} panicked: always")),
         ("always", Some("two"), "set it to a whole number".to_owned()),
     ] {
-        let mut child = Command::new(std::env::current_exe().unwrap());
+        let mut child = asyncrt_tests::this_binary();
         child.args([
             &format!("failing::{name}"),
             "--exact",

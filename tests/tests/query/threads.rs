@@ -1,0 +1,118 @@
+//! Many threads, one run; and waiting for it on each kind of device.
+
+use std::thread;
+
+use asyncrt::query::{Database, Db};
+use asyncrt::{CpuDevice, Result, Task, WorkQueue};
+use asyncrt_tests::{Counter, Gate, pool, single_threaded, watchdog};
+
+use crate::common::{Sheet, cell, number, sum};
+
+#[asyncrt::query]
+fn paths(db: &Db, x: u32, y: u32) -> Result<u64> {
+    if x == 0 || y == 0 {
+        return Ok(1);
+    }
+    let (left, up) = db.join(|db| paths(db, x - 1, y), |db| paths(db, x, y - 1));
+    Ok(left? + up?)
+}
+
+struct Rayon(rayon::ThreadPool);
+
+impl WorkQueue for Rayon {
+    fn add_task(&self, task: Task) {
+        self.0.spawn(|| task.run());
+    }
+
+    fn parallelism(&self) -> usize {
+        self.0.current_num_threads()
+    }
+}
+
+#[test]
+fn each_key_runs_once_however_many_threads_ask() {
+    watchdog(|| {
+        let host = Rayon(
+            rayon::ThreadPoolBuilder::new()
+                .num_threads(2)
+                .build()
+                .unwrap(),
+        );
+        let hosted = CpuDevice::builder().work_queue(host).build().unwrap();
+        let no_spares = CpuDevice::builder()
+            .threads(3)
+            .max_spare_threads(0)
+            .build()
+            .unwrap();
+        let devices = [
+            single_threaded(),
+            pool(2),
+            pool(64),
+            asyncrt_tests::seeded(1),
+            hosted,
+            no_spares,
+        ];
+        let closed = pool(2).handle();
+        for device in devices.iter().map(CpuDevice::handle).chain([closed]) {
+            let database = Database::new(device);
+            let ask = |db: &Db<'_>| paths(db, 16, 16).copied();
+            let inside = database.spawn_read(ask);
+            thread::scope(|scope| {
+                for _ in 0..3 {
+                    scope.spawn(|| assert_eq!(database.read(ask).unwrap(), 601_080_390));
+                }
+                assert_eq!(*device.wait(&inside).unwrap(), 601_080_390);
+            });
+            assert_eq!(database.stats_of(&PATHS).runs, 17 * 17 - 1);
+        }
+    });
+}
+
+#[test]
+fn the_parts_of_a_map_are_run_and_checked_in_parallel() {
+    watchdog(|| {
+        let device = pool(3);
+        let (sheet, running) = (Sheet::new(&device), Counter::new());
+        for name in ["a", "b", "c"] {
+            let running = running.clone();
+            sheet.define(name, move |db| {
+                running.meet(3 * number(db, "round")? as usize);
+                Ok(1)
+            });
+        }
+        sheet.define("top", |db| sum(db, &["a", "b", "c"]));
+        sheet.set("round", 1);
+        sheet.expect("top", "3", "a b c top");
+        sheet.set("round", 2);
+        sheet.expect("top", "3", "a b c");
+    });
+}
+
+#[test]
+fn a_waiting_worker_frees_its_core_and_runs_nothing_on_its_stack() {
+    watchdog(|| {
+        let device = pool(1);
+        let (sheet, started, finish) = (Sheet::new(&device), Counter::new(), Gate::new());
+        let (slow_started, gate) = (started.clone(), finish.clone());
+        sheet.define("slow", move |_| {
+            slow_started.bump();
+            gate.wait();
+            Ok(1)
+        });
+        thread::scope(|scope| {
+            scope.spawn(|| sheet.get("slow"));
+            started.wait_for(1);
+            let waiter_started = started.clone();
+            let waiter = sheet.database.spawn_read(move |db| {
+                waiter_started.bump();
+                cell(db, "slow").map(|_| thread::current().id())
+            });
+            started.wait_for(2);
+            let other = device.spawn(move || {
+                finish.open();
+                thread::current().id()
+            });
+            assert_ne!(device.wait(&waiter).unwrap(), device.wait(&other).unwrap());
+        });
+    });
+}

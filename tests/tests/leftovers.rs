@@ -50,6 +50,8 @@ fn assert_level(give_up: fn(DeviceRef, &Value)) {
         assert!(grown <= SLACK, "{grown} bytes");
         producer.emplace(1);
         assert_eq!(*device.block_on(staying).unwrap(), 1);
+        // The last few may still have tasks queued, which hold the value.
+        drop(device);
         assert!(value.is_unique());
     });
 }
@@ -118,5 +120,15 @@ fn a_finished_value_keeps_its_payload_and_not_its_work() {
         let device = single_threaded();
         check::<400>(device.handle());
         check::<8192>(device.handle());
+    });
+}
+
+#[test]
+fn races_and_limits_that_nobody_wants_leave_their_inputs() {
+    assert_level(|device, value| {
+        let first = device.first_ready([value.clone(), value.clone()]);
+        let waited = device.wait_timeout(&first, Duration::ZERO);
+        assert_eq!(error_kind(waited), ErrorKind::TimedOut);
+        drop(device.with_timeout(value.clone(), Duration::MAX));
     });
 }

@@ -212,8 +212,9 @@ impl DeviceRef {
     /// can be had, and neither a kept panic nor a shutdown interrupts it.
     ///
     /// # Panics
-    /// On a device without threads, if it would otherwise hang: the future needs a task that is
-    /// blocked further down the caller's own stack.
+    /// If it would otherwise hang for lack of a thread. On a device without threads, that is when the
+    /// future needs a task that is blocked further down the caller's own stack. On others, it is when
+    /// tasks have been queued for some seconds with every thread blocked and no spare to be had.
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn block_on<F: IntoFuture>(self, future: F) -> F::Output {
         probe!(let _waiting = crate::value::probes::waiting(self, &()));

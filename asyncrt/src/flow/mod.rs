@@ -12,6 +12,7 @@ mod spawn;
 mod split;
 mod timeout;
 mod timer;
+mod unwanted;
 mod wait;
 
 pub use future::{Available, ValueFuture};

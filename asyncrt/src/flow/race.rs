@@ -6,9 +6,10 @@ use std::task::{Wake, Waker};
 
 use super::inputs::{Inputs, apply};
 use super::split::HandleList;
+use super::unwanted::{self, Relay};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, Result, unless_failed};
-use crate::pool::Urgency;
+use crate::pool::{Urgency, context};
 use crate::probe::probe;
 use crate::sync::{Arc, Mutex};
 use crate::task::{Runnable, boxed_if_large, catch};
@@ -59,7 +60,7 @@ impl DeviceRef {
         probe!(let task = crate::value::probes::producer(&value));
         let mut handles = HandleList::new();
         let shape = inputs.split(&mut handles);
-        let finish: Finish = boxed_if_large!(f, shape, promise => Box::new(move |outcome: Result<Outcome>| {
+        let finish: Compute = boxed_if_large!(f, shape, promise => Box::new(move |outcome: Result<Outcome>| {
             let compute = |ready: HandleList| {
                 let inputs = I::rejoin(shape, &mut ready.into_iter());
                 probe!(crate::value::probes::consumed(self, &inputs));
@@ -70,12 +71,12 @@ impl DeviceRef {
                 Outcome::AllReady(ready) => Ok(ready),
             });
             promise.complete(catch(|| unless_failed(ready, compute)).and_then(|result| result));
-        }) as Finish);
-        probe!(let finish: Finish = match task {
+        }) as Compute);
+        probe!(let finish: Compute = match task {
             Some(mut task) => Box::new(move |outcome| task.run(|| finish(outcome))),
             None => finish,
         });
-        Race::start(self, handles, AnyAsyncValueRef::is_error, finish);
+        Race::start(self, handles, Finish::FailFast(finish));
         value
     }
 
@@ -107,12 +108,7 @@ impl DeviceRef {
             return AsyncValueRef::create_error(self, error);
         }
         let (producer, value) = Unresolved::new(self);
-        let finish = |outcome| match outcome {
-            Ok(Outcome::Won(winner)) => producer.resolve(winner),
-            Ok(Outcome::AllReady(_)) => unreachable!("any input wins"),
-            Err(panic) => producer.fail(panic),
-        };
-        Race::start(self, handles, |_| true, Box::new(finish));
+        Race::start(self, handles, Finish::First(producer));
         value
     }
 }
@@ -124,7 +120,14 @@ enum Outcome {
 }
 
 /// Called once, in a task. The error is a panic in the drop of an input that lost.
-type Finish = Box<dyn FnOnce(Result<Outcome>) + Send>;
+type Compute = Box<dyn FnOnce(Result<Outcome>) + Send>;
+
+enum Finish {
+    /// Any input wins, and the result stands for it.
+    First(Unresolved),
+    /// Only an error wins.
+    FailFast(Compute),
+}
 
 enum Input {
     Pending(Receiver<AnyAsyncValueRef>),
@@ -146,7 +149,6 @@ enum Stage {
 
 struct Race {
     device: DeviceRef,
-    wins: fn(&AnyAsyncValueRef) -> bool,
     stage: Mutex<Stage>,
 }
 
@@ -160,18 +162,12 @@ impl Wake for Arrival {
 }
 
 impl Race {
-    fn start(
-        device: DeviceRef,
-        handles: HandleList,
-        wins: fn(&AnyAsyncValueRef) -> bool,
-        finish: Finish,
-    ) {
+    fn start(device: DeviceRef, handles: HandleList, finish: Finish) {
         let stage = Mutex::new(Stage::Starting(Vec::new()));
-        let race = Arc::new(Self {
-            device,
-            wins,
-            stage,
-        });
+        let race = Arc::new(Self { device, stage });
+        if let Finish::First(_) = finish {
+            unwanted::watch(&race);
+        }
         let mut ready = Vec::new();
         let subscribe = |(position, handle)| {
             let waker = Waker::from(Arc::new(Arrival(race.clone(), position)));
@@ -205,7 +201,8 @@ impl Race {
             Stage::Over => return,
         };
         let mut arrivals = positions.into_iter().chain(early);
-        let winner = arrivals.find(|&position| (self.wins)(running.receive(position)));
+        let any_wins = matches!(running.finish, Finish::First(_));
+        let winner = arrivals.find(|&position| running.receive(position).is_error() || any_wins);
         if winner.is_none() && running.missing > 0 {
             return;
         }
@@ -213,9 +210,31 @@ impl Race {
             unreachable!("it was running, and we hold the lock");
         };
         drop(stage);
+        if any_wins {
+            unwanted::forget(self);
+        }
         // Finishing here, inside an input's completion, would make a chain of races recurse.
         let task = Runnable::new(move || running.finish(winner));
         self.device.submit(task, Urgency::Next);
+    }
+}
+
+impl Relay for Race {
+    fn leave_if_unwanted(&self) {
+        let mut stage = self.stage.lock();
+        if let Stage::Running(running) = &*stage
+            && matches!(&running.finish, Finish::First(result) if result.is_unobserved())
+        {
+            let over = mem::replace(&mut *stage, Stage::Over);
+            drop(stage);
+            unwanted::forget(self);
+            // An input that arrives just now is dropped here, and its payload's drop may panic.
+            if let Stage::Running(running) = over {
+                for input in running.inputs {
+                    context::contain(|| drop(input));
+                }
+            }
+        }
     }
 }
 
@@ -241,7 +260,12 @@ impl Running {
                 _ = catch(|| outcome = Err(panic));
             }
         }
-        (self.finish)(outcome);
+        match (self.finish, outcome) {
+            (Finish::FailFast(compute), outcome) => compute(outcome),
+            (Finish::First(result), Ok(Outcome::Won(winner))) => result.resolve(winner),
+            (Finish::First(result), Err(panic)) => result.fail(panic),
+            (Finish::First(_), Ok(Outcome::AllReady(_))) => unreachable!("any input wins"),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
+use super::unwanted::{self, Relay};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind};
 use crate::pool::Alarm;
@@ -69,6 +70,7 @@ impl<T: Payload> Race<T> {
         result: Unresolved,
         limit: Duration,
     ) {
+        unwanted::watch(&self);
         *self.undecided.lock() = Some(Undecided {
             input,
             result,
@@ -105,6 +107,7 @@ impl<T: Payload> Race<T> {
         };
         let Some(race) = undecided.take() else { return };
         drop(undecided);
+        unwanted::forget(self);
         if let Some(alarm) = race.alarm {
             // The timer that is firing, or else our caller, keeps the device from looking quiet.
             alarm.cancel();
@@ -114,6 +117,15 @@ impl<T: Payload> Race<T> {
         match withdrawn.and(outcome) {
             Ok(ready) => race.result.resolve(ready.into()),
             Err(error) => race.result.fail(error),
+        }
+    }
+}
+
+impl<T: Payload> Relay for Race<T> {
+    fn leave_if_unwanted(&self) {
+        let is_unwanted = |race: &Undecided<T>| race.result.is_unobserved();
+        if self.undecided.lock().as_ref().is_some_and(is_unwanted) {
+            self.decide(Some(Diagnostic::cancelled()));
         }
     }
 }

@@ -9,6 +9,22 @@ use std::time::{Duration, Instant};
 
 use crate::sync::{Relaxed, SeqCst};
 
+std::thread_local! {
+    /// What a fired timer queues is late already, so it does not wait behind other outside work.
+    static IS_TIMER_THREAD: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Marks the calling thread, for the rest of its life, as one that only fires timers. Loom's threads
+/// share one real thread, so there it marks none.
+pub(super) fn become_timer_thread() {
+    IS_TIMER_THREAD.set(!cfg!(loom));
+}
+
+#[inline]
+pub(super) fn is_timer_thread() -> bool {
+    IS_TIMER_THREAD.get()
+}
+
 /// Where time cannot be read, or must decide nothing, fairness goes by count alone.
 pub(super) const HAS_CLOCK: bool = !cfg!(any(loom, target_family = "wasm"));
 

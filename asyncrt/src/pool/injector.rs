@@ -6,6 +6,7 @@
 //! compare-and-swap, so the consumer takes each link's provenance from the node that is there now.
 
 use std::alloc::Layout;
+use std::collections::VecDeque;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicUsize;
 
@@ -18,8 +19,8 @@ struct Node {
     race_check: RaceCheck,
 }
 
-/// A list of nodes, oldest first.
-struct Backlog(*mut Node);
+/// A list of nodes, oldest first, and the tasks that need not wait behind those.
+struct Backlog(*mut Node, VecDeque<Runnable>);
 
 // SAFETY: the list owns its nodes, and tasks are `Send`.
 unsafe impl Send for Backlog {}
@@ -50,7 +51,7 @@ impl Injector {
         Self {
             newest: AtomicPtr::new(ptr::null_mut()),
             has_backlog: AtomicBool::new(false),
-            backlog: Mutex::new(Backlog(ptr::null_mut())),
+            backlog: Mutex::new(Backlog(ptr::null_mut(), VecDeque::new())),
             taken: AtomicUsize::new(0),
             refills: AtomicUsize::new(0),
         }
@@ -62,7 +63,7 @@ impl Injector {
             .as_ptr();
         node.expose_provenance();
         let mut next = ptr::null_mut();
-        // SAFETY: the block is fresh, and has the layout of a node, and is not yet shared.
+        // SAFETY: the memory is fresh, and has the layout of a node, and is not yet shared.
         unsafe {
             node.write(Node {
                 next,
@@ -78,6 +79,14 @@ impl Injector {
             // succeeds.
             unsafe { (*node).next = next };
         }
+    }
+
+    /// Adds a task to a second queue, which takes turns with the first however long that is.
+    pub(super) fn push_ahead(&self, task: Runnable) {
+        let mut backlog = self.backlog.lock();
+        backlog.1.push_back(task);
+        // ORDERING: Relaxed, as for `has_work`.
+        self.has_backlog.store(true, Relaxed);
     }
 
     /// A hint. It misses a push that happened before it only while another thread is in `pop`.
@@ -117,6 +126,17 @@ impl Injector {
 
     fn pop_locked(&self) -> Option<Runnable> {
         let mut backlog = self.backlog.lock();
+        // ORDERING: Relaxed. Only a holder of the lock empties the stack.
+        let has_others = |list: *mut Node| !list.is_null() || !self.newest.load(Relaxed).is_null();
+        if !backlog.1.is_empty() && (self.taken().is_multiple_of(2) || !has_others(backlog.0)) {
+            let task = backlog.1.pop_front();
+            if backlog.1.is_empty() {
+                backlog.1 = VecDeque::new();
+                self.has_backlog.store(!backlog.0.is_null(), Relaxed);
+            }
+            bump(&self.taken);
+            return task;
+        }
         if backlog.0.is_null() {
             bump(&self.refills);
             // ORDERING: Acquire meets the Release compare-and-swap in `push`.
@@ -137,7 +157,8 @@ impl Injector {
         let node = unsafe { oldest.read() };
         backlog.0 = node.next;
         // ORDERING: Relaxed, as for `has_work`.
-        self.has_backlog.store(!node.next.is_null(), Relaxed);
+        let has_more = !node.next.is_null() || !backlog.1.is_empty();
+        self.has_backlog.store(has_more, Relaxed);
         bump(&self.taken);
         drop(backlog);
         // SAFETY: `push` allocated it with this layout, no list leads to it, and its contents have moved out.

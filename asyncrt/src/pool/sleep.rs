@@ -39,7 +39,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::fairness::HAS_CLOCK;
+use super::fairness::{self, HAS_CLOCK};
 use super::lane::Lane;
 use super::shared::{Pool, State};
 use super::sleepers::{IdleIn, Sleeper, Sleepers};
@@ -55,7 +55,10 @@ pub(super) const LONGEST_WATCH: Duration = Duration::from_millis(1);
 impl Pool {
     /// Queues a task for any thread: steps A1 to A3.
     pub(super) fn inject(&self, task: Runnable) {
-        self.injector.push(task);
+        match fairness::is_timer_thread() {
+            true => self.injector.push_ahead(task),
+            false => self.injector.push(task),
+        }
         // ORDERING: pairs with the fences in `sleep` and `settle_and_share`.
         fence(SeqCst);
         if HAS_CLOCK {

@@ -28,6 +28,8 @@ const FIRST_INTERVAL: Duration = Duration::from_millis(50);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(2);
 /// A wait that starts this soon after one has failed, with none satisfied since, has the same cause.
 const AFTERMATH: Duration = Duration::from_millis(250);
+/// A `block_on` can fail only by a panic, so it outlasts this many stalls, in which other waits fail.
+const BLOCK_ON_STALLS: u32 = 4;
 
 local! {
     /// The end of the aftermath of this thread's last stall, and [`Activity::resumed`] at that stall.
@@ -73,6 +75,8 @@ pub(super) struct Watchdog<'a> {
     is_nested: bool,
     uncovered: Standstill,
     nested: Standstill,
+    /// [`Activity::started`] at the last stall that this wait outlasted, and how many in a row had it.
+    stalls: Cell<(usize, u32)>,
     interval: Cell<Duration>,
     notice: Option<Notice>,
 }
@@ -89,6 +93,7 @@ impl<'a> Watchdog<'a> {
             is_nested: can_end && wait.deadline.is_none() && context::with_call(|c| c.is_some()),
             uncovered: Standstill::default(),
             nested: Standstill::default(),
+            stalls: Cell::new((0, 0)),
             interval: Cell::new(FIRST_INTERVAL),
             notice: (notice::ENABLED && wait.site.is_some()).then(Notice::default),
         }
@@ -144,6 +149,12 @@ impl<'a> Watchdog<'a> {
             self.wait.signal.interrupt(why);
         } else if now.queued {
             accounts.update(&mut |ledger| ledger.interrupt_newest(&why));
+            let (seen, stalls) = self.stalls.get();
+            let stalls = if seen == now.started { stalls + 1 } else { 1 };
+            self.stalls.set((now.started, stalls));
+            if self.wait.mode == Mode::BlockOn && stalls >= BLOCK_ON_STALLS {
+                self.wait.signal.interrupt(why);
+            }
         }
     }
 

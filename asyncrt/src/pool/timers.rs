@@ -7,12 +7,12 @@ use std::sync::{OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use super::callback::finish;
-use super::context;
 use super::ledger::Hold;
 use super::reserve::RETIRE_AFTER;
 use super::scheduler::{Accounts, Runner, Scheduler};
 use super::threads::{ThreadConfig, Threads};
 use super::wait::{DeviceId, Wait};
+use super::{context, fairness};
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::sync::{Arc, Condvar, Mutex};
 use crate::task::Runnable;
@@ -180,6 +180,7 @@ impl Timers {
     }
 
     fn run_thread(&self) {
+        fairness::become_timer_thread();
         self.threads.started(None, &*self.scheduler);
         while let Some(entry) = self.await_due() {
             context::running_as(self.id, || self.call(entry, Ok(())));

@@ -82,6 +82,7 @@ pub(crate) struct Worker {
     rng: Cell<Rng>,
     last_oldest: Cell<Option<Instant>>,
     outside: OutsideWork,
+    took_mail_last: Cell<bool>,
 }
 
 impl Worker {
@@ -96,6 +97,7 @@ impl Worker {
             victims: RefCell::default(),
             last_oldest: Cell::new(None),
             outside: OutsideWork::default(),
+            took_mail_last: Cell::new(false),
         }
     }
 
@@ -234,10 +236,8 @@ impl Worker {
             run_out.then(|| (mail.mark(), injector.mark()))
         };
         let turn = outside.turn.take().or_else(new_turn)?;
-        let task = self
-            .pool
-            .took_mail(mail.pop_up_to(turn.0))
-            .or_else(|| injector.pop_up_to(turn.1))?;
+        let from_mail = || self.pool.took_mail(mail.pop_up_to(turn.0));
+        let task = self.in_turn(from_mail, || injector.pop_up_to(turn.1))?;
         outside.turn.set(Some(turn));
         outside.started_at.set(Some(depth));
         Some(task)
@@ -268,7 +268,19 @@ impl Worker {
     }
 
     pub(super) fn take_submitted(&self) -> Option<Runnable> {
-        self.take_mail().or_else(|| self.pool.injector.pop())
+        self.in_turn(|| self.take_mail(), || self.pool.injector.pop())
+    }
+
+    /// Takes from the mail and the injector by turns, so that a backlog in one holds up neither.
+    fn in_turn(
+        &self,
+        mail: impl Fn() -> Option<Runnable>,
+        injector: impl Fn() -> Option<Runnable>,
+    ) -> Option<Runnable> {
+        if self.took_mail_last.replace(false) {
+            return injector().or_else(|| mail().inspect(|_| self.took_mail_last.set(true)));
+        }
+        (mail().inspect(|_| self.took_mail_last.set(true))).or_else(injector)
     }
 
     /// Looks at every lane once, from a random one on. That includes our own, whose forks are

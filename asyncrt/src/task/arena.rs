@@ -130,9 +130,12 @@ pub(super) fn take(Home(home): Home, class: Class) -> (NonNull<FreeSlot>, usize)
     }
 }
 
+/// Returns whether the slots were scattered: most lay on another page than the one before.
+///
 /// # Safety
 /// `list` is null or a list of slots from `take(_, class)` that nothing else will use.
-pub(super) unsafe fn give_back(class: Class, mut list: *mut FreeSlot) {
+pub(super) unsafe fn give_back(class: Class, mut list: *mut FreeSlot) -> bool {
+    let (mut runs, mut slots) = (0, 0);
     let mut held: Option<(usize, MutexGuard<'_, Arena>)> = None;
     while !list.is_null() {
         // SAFETY: the listed slots are ours to read and write. They keep their page in use until
@@ -152,8 +155,10 @@ pub(super) unsafe fn give_back(class: Class, mut list: *mut FreeSlot) {
             let (_, arena) = held.get_or_insert_with(|| (owner, ARENA[owner].lock()));
             (*last).next = ptr::replace(&raw mut (*page).free, first);
             arena.note_freed(class, page, count);
+            (runs, slots) = (runs + 1, slots + count);
         }
     }
+    runs > slots / 2 + 1
 }
 
 impl Arena {

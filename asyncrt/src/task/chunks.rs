@@ -133,10 +133,10 @@ impl Chunk {
     }
 
     /// A discard takes a system call for each page that is in use, and is wasted if the rest follow.
-    /// So it waits until those are few, and is repeated only when a quarter of them are left.
+    /// So it waits until those are few, and is repeated only when half of them are left.
     fn is_nearly_empty(self) -> bool {
         let used = PAGES - self.unused().count_ones();
-        used <= PAGES / 8 && self.resident().count_ones() >= 3 * used
+        used <= PAGES / 8 && self.resident().count_ones() >= used
     }
 
     fn is_half_wasted(self) -> bool {

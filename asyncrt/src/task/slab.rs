@@ -11,10 +11,14 @@ use std::ptr::{self, NonNull};
 use super::arena::{self, CLASSES, Class, FreeSlot, Home};
 use crate::sync::local;
 
+/// How many slots a list takes after it was full of scattered ones, each of which keeps a page.
+const SCATTERED: usize = 16;
+
 struct Bin {
     first: Cell<*mut FreeSlot>,
     /// How many more slots the list may take. It is 0 until the thread has arranged to empty its
-    /// cache on exit, and again after that, which sends every call down the slow paths.
+    /// cache on exit, and again after that, which sends every call down the slow paths. It is also 0
+    /// after [`trim`], until the next call.
     room: Cell<usize>,
 }
 
@@ -52,7 +56,8 @@ fn allowance(class: Class) -> usize {
 }
 
 impl Bin {
-    fn empty(&self, class: Class) {
+    /// Returns whether the slots were scattered.
+    fn empty(&self, class: Class) -> bool {
         self.room.set(0);
         // SAFETY: the list holds free slots of this class, and we have just given it up.
         unsafe { arena::give_back(class, self.first.replace(ptr::null_mut())) }
@@ -104,7 +109,7 @@ fn refill(class: Class) -> NonNull<u8> {
         let bin = &cache.bins[class.index()];
         bin.first.set(rest);
         match allowance {
-            0 => bin.empty(class),
+            0 => _ = bin.empty(class),
             _ => bin.room.set(allowance - count),
         }
         first.cast()
@@ -141,9 +146,15 @@ pub(crate) unsafe fn free(slot: NonNull<u8>, layout: Layout) {
 fn overflow(class: Class) {
     CACHE.with(|cache| {
         let bin = &cache.bins[class.index()];
-        bin.empty(class);
-        bin.room.set(allowance(class));
-        cache.overflowed.set(true);
+        // SAFETY: `free` has just listed a slot, which starts with its link.
+        let was_full = !unsafe { (*bin.first.get()).next }.is_null();
+        let most = if bin.empty(class) {
+            SCATTERED
+        } else {
+            usize::MAX
+        };
+        bin.room.set(allowance(class).min(most));
+        cache.overflowed.set(cache.overflowed.get() || was_full);
     });
 }
 

@@ -52,3 +52,21 @@ fn a_few_survivors_keep_little() {
 fn survivors_keep_little_when_the_rest_go_in_any_order() {
     alone(|| assert_a_tenth_stays(4000, 77_777));
 }
+
+/// Each of the last slots to be freed lies on a page of its own.
+#[test]
+fn small_survivors_keep_little_when_the_rest_go_in_any_order() {
+    alone(|| {
+        const VALUES: usize = 1_000_003;
+        let (device, mut survivors) = (single_threaded(), Vec::new());
+        let mut values = vec![Some(AsyncValueRef::create_ready(&device, 0)); VALUES];
+        let before = resident_bytes();
+        values.fill_with(|| Some(AsyncValueRef::create_ready(&device, 1)));
+        let burst = resident_bytes() - before;
+        for n in (0..VALUES).map(|n| (n as u64 * 7919 % VALUES as u64) as usize) {
+            survivors.extend(values[n].take().filter(|_| n % 10_000 == 0));
+        }
+        let kept = resident_bytes().saturating_sub(before);
+        assert!(kept < burst / 10, "{kept} of {burst} bytes");
+    });
+}

@@ -148,3 +148,32 @@ fn a_long_backlog_is_not_run_breadth_first() {
         assert!(peak.load(SeqCst) <= 600, "{peak:?}");
     });
 }
+
+#[test]
+fn a_fired_timer_overtakes_a_backlog_of_outside_tasks() {
+    watchdog(|| {
+        let (device, load) = (pool(1), Load::default());
+        load.tasks().for_each(|task| device.add_task(task));
+        let (timer, started) = (device.timer(4 * SLOW).value(), load.started.clone());
+        let seen = timer.map(move |()| started.get());
+        asyncrt_tests::eventually("the timer fires", || timer.is_ready());
+        let before = load.started.get();
+        let delay = device.wait(&seen).unwrap().saturating_sub(before);
+        load.stop.open();
+        assert!(delay <= BOUND, "{delay}");
+    });
+}
+
+#[test]
+fn an_outside_task_overtakes_a_backlog_of_mail() {
+    watchdog(|| {
+        let (device, load) = (pool(1), Load::default());
+        load.tasks().for_each(|task| device.add_task_on(0, task));
+        let started = load.started.clone();
+        let seen = device.spawn(move || started.get());
+        let before = load.started.get();
+        let delay = device.wait(&seen).unwrap().saturating_sub(before);
+        load.stop.open();
+        assert!(delay <= BOUND, "{delay}");
+    });
+}

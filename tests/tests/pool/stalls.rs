@@ -191,3 +191,15 @@ fn a_debug_build_names_the_waits_of_a_device_that_hangs() {
         );
     }
 }
+
+#[test]
+fn block_on_with_no_thread_left_for_its_producer_panics_with_the_cause() {
+    asyncrt_tests::watchdog(|| {
+        let builder = asyncrt::CpuDevice::builder().threads(1);
+        let device = builder.max_spare_threads(0).build().unwrap();
+        let handle = device.handle();
+        let blocked = device.spawn(move || *handle.block_on(handle.spawn(|| 1)).unwrap());
+        let error = device.wait(&blocked).unwrap_err();
+        assert!(error.message().contains("no progress"), "{error}");
+    });
+}

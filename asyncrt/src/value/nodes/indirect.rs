@@ -237,6 +237,12 @@ impl Unresolved {
         self.0.as_ref().expect("taken only when consumed")
     }
 
+    /// Whether the value has no handle and no waiter. It runs no code of the user's.
+    pub(crate) fn is_unobserved(&self) -> bool {
+        // SAFETY: our handle is the producer's reference.
+        unsafe { self.value().is_unobserved() }
+    }
+
     fn into_cell(mut self) -> Cell {
         self.0.take().expect("taken only when consumed").into_cell()
     }

@@ -147,16 +147,18 @@ impl Drop for Subscription {
     }
 }
 
-impl<T> Promise<T> {
-    /// Whether nobody can ever learn of the outcome: the value has no handle and no waiter. It runs
-    /// no code of the user's.
-    pub(crate) fn is_unobserved(&self) -> bool {
-        let value = self.value().as_any();
-        // SAFETY: only this promise can complete the value, and it is borrowed, so the value stays
+impl AnyAsyncValueRef {
+    /// Whether nobody can ever learn of the outcome: the value has no other reference, and no
+    /// waiter. It runs no code of the user's.
+    ///
+    /// # Safety
+    /// This is the producer's reference.
+    pub(in crate::value) unsafe fn is_unobserved(&self) -> bool {
+        // SAFETY: only the producer can complete the value, and it is borrowed, so the value stays
         // pending and its links allocated.
-        value.header().is_exclusive()
+        self.header().is_exclusive()
             && unsafe {
-                let (has_inline, mut links) = value.cell().waiters();
+                let (has_inline, mut links) = self.cell().waiters();
                 let is_empty = |list: List| {
                     let mut is_empty = true;
                     list.visit_wakers(|_| is_empty = false);
@@ -164,5 +166,13 @@ impl<T> Promise<T> {
                 };
                 !has_inline && links.all(|link| List::at(link).is_some_and(is_empty))
             }
+    }
+}
+
+impl<T> Promise<T> {
+    /// Whether the value has no handle and no waiter. It runs no code of the user's.
+    pub(crate) fn is_unobserved(&self) -> bool {
+        // SAFETY: a promise's handle is the producer's reference.
+        unsafe { self.value().as_any().is_unobserved() }
     }
 }

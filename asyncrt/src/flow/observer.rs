@@ -42,6 +42,8 @@ pub(crate) trait Observer: Any + Send + Sync {
 
 struct Polling {
     budget: Cell<u32>,
+    /// Whether there is an observer. Most polls read nothing else.
+    is_observed: Cell<bool>,
     /// It is `None` again when the outermost poll ends, so it needs no destructor.
     observer: RefCell<ManuallyDrop<Option<Arc<dyn Observer>>>>,
 }
@@ -49,13 +51,14 @@ struct Polling {
 local! {
     static POLLING: Polling = Polling {
         budget: Cell::new(UNLIMITED),
+        is_observed: Cell::new(false),
         observer: RefCell::new(ManuallyDrop::new(None)),
     };
 }
 
 #[inline]
 fn is_observed() -> bool {
-    POLLING.with(|polling| polling.observer.borrow().is_some())
+    POLLING.with(|polling| polling.is_observed.get())
 }
 
 /// The observer of the future that this thread is polling.
@@ -68,7 +71,10 @@ pub(crate) fn lend<R>(observer: &mut Option<Arc<dyn Observer>>, f: impl FnOnce()
     struct Swapped<'a>(&'a mut Option<Arc<dyn Observer>>);
     impl Swapped<'_> {
         fn swap(&mut self) {
-            POLLING.with(|polling| mem::swap(&mut **polling.observer.borrow_mut(), self.0));
+            POLLING.with(|polling| {
+                polling.is_observed.set(self.0.is_some());
+                mem::swap(&mut **polling.observer.borrow_mut(), self.0);
+            });
         }
     }
     impl Drop for Swapped<'_> {
@@ -160,7 +166,7 @@ pub(super) struct Await {
     address: usize,
     /// The address of the observer that heard of it last, and what that gave to be dropped. That
     /// keeps the observer alive.
-    heard: Option<(usize, Box<dyn Send + Sync>)>,
+    heard: Option<Box<(usize, Box<dyn Send + Sync>)>>,
 }
 
 impl Await {
@@ -187,7 +193,8 @@ impl Await {
         let observer = current().map(|it| (Arc::as_ptr(&it).addr(), it));
         if observer.as_ref().map(|it| it.0) != self.heard.as_ref().map(|it| it.0) {
             self.heard = None;
-            self.heard = observer.and_then(|(id, it)| Some((id, it.awaits(self.address)?)));
+            self.heard =
+                observer.and_then(|(id, it)| Some(Box::new((id, it.awaits(self.address)?))));
         }
     }
 }

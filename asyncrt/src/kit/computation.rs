@@ -127,11 +127,9 @@ impl<V> Drop for Ending<V> {
         let keep = !run.is_tainted() && !run.is_cancelled();
         // What is dropped here may be a key or a payload, whose panic is not this result's.
         contain(|| {
-            Some(
-                self.shard
-                    .upgrade()?
-                    .settle(self.hash, &self.run, keep, tainted),
-            )
+            if let Some(shard) = self.shard.upgrade() {
+                shard.settle(self.hash, &self.run, keep, tainted);
+            }
         });
         if let Some(demand) = &run.demand {
             demand.end();

@@ -29,6 +29,9 @@ global! {
 /// Orders groups by age, so that a seed repeats the choice of a sponsor.
 type Serial = u64;
 
+/// `None` stands for someone who cannot be cancelled.
+type Sponsor = Option<Arc<Requester>>;
+
 /// A group, as the computations that it wants know it.
 pub(super) struct Requester {
     serial: Serial,
@@ -296,7 +299,7 @@ impl Demand {
     }
 
     /// If `old` is the sponsor and there is another, returns that and those who must be given it.
-    fn replace_sponsor(&self, old: Serial) -> Option<(Option<Arc<Requester>>, Vec<Arc<Self>>)> {
+    fn replace_sponsor(&self, old: Serial) -> Option<(Sponsor, Vec<Arc<Self>>)> {
         let mut state = self.state.lock();
         if state.sponsor != Some(old) || !state.is_wanted() {
             return None;

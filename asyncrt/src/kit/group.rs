@@ -215,7 +215,6 @@ impl TaskGroup {
 
     /// Wakes `waker` once the group is cancelled, unless the result has been dropped by then.
     #[cfg(feature = "query")]
-    #[allow(dead_code)]
     pub(crate) fn wake_on_cancel(&self, waker: Waker) -> impl Drop + use<> {
         struct Listening(Arc<Members>, Option<crate::waits::Ticket>);
         impl Drop for Listening {

@@ -292,6 +292,7 @@ where
     }
 
     /// The key's hash, and a copy of its entry.
+    #[inline]
     fn find<Q>(&self, key: &Q) -> (u64, Option<Entry<V>>)
     where
         K: Borrow<Q>,
@@ -299,12 +300,26 @@ where
     {
         key_code(self.0.name, || {
             let hash = self.0.hasher.hash_one(key);
-            let mut candidates = self.shard(hash).candidates(hash);
-            let found = Self::position(&candidates, key);
-            (hash, found.map(|index| candidates.swap_remove(index)))
+            match self.shard(hash).first(hash) {
+                Some(entry) if Self::key_of(&entry).borrow() != key => {
+                    (hash, self.find_among(hash, key))
+                }
+                found => (hash, found),
+            }
         })
     }
 
+    #[cold]
+    fn find_among<Q>(&self, hash: u64, key: &Q) -> Option<Entry<V>>
+    where
+        K: Borrow<Q>,
+        Q: Eq + ?Sized,
+    {
+        let mut candidates = self.shard(hash).candidates(hash);
+        Self::position(&candidates, key).map(|index| candidates.swap_remove(index))
+    }
+
+    #[inline]
     #[track_caller]
     fn ask<Q, F>(
         &self,
@@ -318,10 +333,22 @@ where
         F: Future<Output = Result<V>> + Send + 'static,
     {
         let (hash, found) = self.find(key);
-        let found = match found {
-            Some(entry) if entry.run.is_none() && entry.is_live() => return entry.value,
-            found => found,
-        };
+        match found {
+            Some(entry) if entry.run.is_none() && entry.is_live() => entry.value,
+            found => self.join_or_start(group, key, hash, found, make),
+        }
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn join_or_start<F: Future<Output = Result<V>> + Send + 'static>(
+        &self,
+        group: Option<&TaskGroup>,
+        key: &(impl ToOwned<Owned = K> + ?Sized),
+        hash: u64,
+        found: Option<Entry<V>>,
+        make: impl FnOnce() -> F,
+    ) -> AsyncValueRef<V> {
         probe!(let _site = crate::probe::called_here(self.0.device));
         let current = group.and_then(|_| Run::current());
         let own = current

@@ -24,6 +24,7 @@ pub(super) struct Entry<V> {
 }
 
 impl<V> Clone for Entry<V> {
+    #[inline]
     fn clone(&self) -> Self {
         Self {
             hash: self.hash,
@@ -36,6 +37,7 @@ impl<V> Clone for Entry<V> {
 
 impl<V> Entry<V> {
     /// Whether it is worth handing out. Other entries count as absent.
+    #[inline]
     pub(super) fn is_live(&self) -> bool {
         let is_cancelled = self.run.as_ref().is_some_and(|it| it.member.is_cancelled());
         !is_cancelled && !self.value.diagnostic().is_some_and(is_passing)
@@ -98,6 +100,13 @@ impl<V> Content<V> {
 }
 
 impl<V> Shard<V> {
+    /// A copy of one entry that has `hash`. There is nearly always no other.
+    #[inline]
+    pub(super) fn first(&self, hash: u64) -> Option<Entry<V>> {
+        let content = self.0.lock();
+        content.entries.find(hash, |it| it.hash == hash).cloned()
+    }
+
     pub(super) fn candidates(&self, hash: u64) -> Candidates<V> {
         self.0.lock().with_hash(hash).cloned().collect()
     }

@@ -52,6 +52,10 @@ impl DiagnosticSink {
 
     /// Removes and returns the diagnostics so far, in order.
     #[must_use]
+    #[allow(
+        clippy::mutable_key_type,
+        reason = "the order does not read a panic's payload"
+    )]
     pub fn take(&self) -> Vec<Diagnostic> {
         let set = mem::take(&mut *self.0.lock());
         set.into_iter().map(|sorted| sorted.0).collect()

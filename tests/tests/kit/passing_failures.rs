@@ -104,7 +104,9 @@ fn what_was_computed_from_a_swallowed_one_is_forgotten_too() {
                     }
                 });
             }
-            cancel.map(|cancel| device.add_task(cancel));
+            if let Some(cancel) = cancel {
+                device.add_task(cancel);
+            }
             assert_eq!(*device.wait(&value).unwrap(), 21);
             assert!(inner.is_empty() && outer.is_empty());
         }

@@ -12,6 +12,8 @@ use crate::process;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Contestant {
     Asyncrt,
+    Plan,
+    Scoped,
     Rayon,
     RayonNodes,
     FixedRayon,
@@ -26,6 +28,8 @@ impl Display for Contestant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Asyncrt => "asyncrt",
+            Self::Plan => "asyncrt plan",
+            Self::Scoped => "asyncrt scoped",
             Self::Rayon => "rayon",
             Self::RayonNodes => "rayon nodes",
             Self::FixedRayon => "fixed rayon",

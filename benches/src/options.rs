@@ -16,6 +16,7 @@ Sections (the default is `peers floor`):
   floor           life, chain and join beside their bare mechanisms
   round-trip      a spawn and a wait from outside, back to back and after 5 ms idle
   sweep           efficiency by task size, on three graphs
+  imports         the same on the import graph, by `Plan` and by `compute_after`
   tenfold         every workload at ten times its size
   oversubscribed  64 workers against one a core
   mimalloc        `peers` with mimalloc as the global allocator
@@ -68,6 +69,7 @@ pub enum Section {
     Floor,
     RoundTrip,
     Sweep,
+    Imports,
     Tenfold,
     Oversubscribed,
     Mimalloc,
@@ -81,10 +83,19 @@ impl Section {
             "floor" => &[Floor],
             "round-trip" => &[RoundTrip],
             "sweep" => &[Sweep],
+            "imports" => &[Imports],
             "tenfold" => &[Tenfold],
             "oversubscribed" => &[Oversubscribed],
             "mimalloc" => &[Mimalloc],
-            "all" => &[Peers, Floor, Sweep, Tenfold, Oversubscribed, Mimalloc],
+            "all" => &[
+                Peers,
+                Floor,
+                Sweep,
+                Imports,
+                Tenfold,
+                Oversubscribed,
+                Mimalloc,
+            ],
             _ => return None,
         })
     }

@@ -136,7 +136,7 @@ fn bad_graphs_are_rejected_before_anything_runs() {
             ErrorKind::Failed
         );
 
-        // Node 0 only leads into the ring, and node 4 is apart from it.
+        // Node 0 only leads into the cycle, and node 4 is apart from it.
         let error = rejection(device, &[vec![3], vec![4, 3], vec![1], vec![2], vec![]]);
         assert_eq!(error.kind(), ErrorKind::Cycle);
         assert!(error.message().ends_with(": 1 -> 3 -> 2 -> 1"), "{error}");
@@ -241,7 +241,7 @@ fn a_star_of_a_million_needs_no_stack() {
 }
 
 #[test]
-fn a_ring_of_a_million_has_a_short_message() {
+fn a_cycle_of_a_million_has_a_short_message() {
     let error = depths(|node| vec![(node + 1) % MILLION]).unwrap_err();
     assert!(error.message().ends_with("15 -> (999984 more) -> 0"));
     assert!(error.cycle_keys::<usize>().copied().eq(0..MILLION));

@@ -1,5 +1,5 @@
 //! The direct call graph of the defined functions. Functions that call each other form one group,
-//! which leaves a graph with no rings.
+//! which leaves a graph with no cycles.
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};

@@ -2,12 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use super::borrowed::Scope;
+use super::crossing::block_across;
 use super::idle::block_for_forks;
 use super::origin::inherit;
-use super::scope::{Owner, Scope, SpawnOrder, Spawner};
+use super::scope::{Owner, SpawnOrder, Spawner, Tasks};
 use crate::device::DeviceRef;
 use crate::pool::forks::{Origin, Ticket};
-use crate::pool::{Pool, Wait, closed, context};
+use crate::pool::{DeviceId, Pool, Wait, closed, context};
 use crate::probe::probe;
 use crate::sync::{Arc, Mutex, capacity};
 
@@ -94,7 +96,7 @@ impl DeviceRef {
         f: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R + Send,
     ) -> R {
         probe!(let _call = crate::probe::enter_fork(self));
-        self.inside(|| self.with_task_stack(|| Scope::run(self, f)))
+        self.inside(|| Scope::run(self, f))
     }
 
     /// As [`scope`](Self::scope), but `body` stays on the calling thread, so neither it nor its
@@ -126,7 +128,7 @@ impl DeviceRef {
         body: impl FnOnce(&Spawner<'env>) -> R,
     ) -> R {
         probe!(let _call = crate::probe::enter_fork(self));
-        let run = |owner| Spawner::run((self, order, owner), body, |_, wait| block_for_forks(wait));
+        let run = |owner| Spawner::run((self, order, owner), body, block);
         match self.standing() {
             standing if self.must_hand_off(&standing) => run(Owner::Waits),
             standing => self.run_here(standing, || run(Owner::Works)),
@@ -168,6 +170,7 @@ impl DeviceRef {
     }
 
     /// Runs `f` where forks on this device are cheapest: on a worker of its pool, if one is idle.
+    /// It gets the stack of a task.
     #[inline]
     pub(super) fn inside<R: Send>(self, f: impl FnOnce() -> R + Send) -> R {
         erased(f, |f| self.run_inside(f))
@@ -175,7 +178,7 @@ impl DeviceRef {
 
     fn run_inside(self, f: &mut (dyn FnMut() + Send)) {
         match self.standing() {
-            Standing::OnWorker => f(),
+            Standing::OnWorker => self.with_task_stack(f),
             Standing::Outside(pool) if has_idle_worker(&pool) => self.hand_off(f, Some(&pool)),
             // The workers may all be busy for long, or blocked on a lock that our caller holds.
             standing => self.run_here(standing, || self.with_task_stack(f)),
@@ -230,7 +233,7 @@ impl DeviceRef {
             |spawner| spawner.spawn(|_| f()),
             |tasks, wait| {
                 let Some(pool) = fallback.take().filter(|_| tasks.has_queued()) else {
-                    return block_for_forks(wait);
+                    return block(tasks, wait);
                 };
                 let deadline = Some(Instant::now() + PATIENCE);
                 block_for_forks(Wait { deadline, ..wait });
@@ -239,6 +242,14 @@ impl DeviceRef {
                 }
             },
         );
+    }
+}
+
+/// How the owner of a scope blocks, on whichever device it is.
+fn block(tasks: &Arc<Tasks>, wait: Wait) {
+    match context::worker_device() {
+        from if from == DeviceId::NONE || from == wait.device => block_for_forks(wait),
+        from => block_across(from, tasks, wait),
     }
 }
 

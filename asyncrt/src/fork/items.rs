@@ -3,6 +3,7 @@
 use std::mem;
 use std::ops::Range;
 
+use super::slots::vec_for;
 use super::source::{Owned, Source};
 
 /// What a [`Loop`](crate::Loop) can run over. The trait is sealed.
@@ -36,7 +37,9 @@ impl LoopItems for Range<usize> {
     type Element = usize;
 
     fn costs(&self, mut cost: impl FnMut(&usize) -> u64) -> Vec<u64> {
-        self.clone().map(|index| cost(&index)).collect()
+        let mut costs = vec_for(Source::len(self));
+        costs.extend(self.clone().map(|index| cost(&index)));
+        costs
     }
 }
 

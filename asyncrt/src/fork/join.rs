@@ -33,7 +33,8 @@ impl DeviceRef {
     /// call moves to a worker, unless all are busy; then the caller runs it at once.
     ///
     /// A recursion of `join`s that keeps every worker busy holds up work from outside until it ends.
-    /// Scopes, loops and graphs do not.
+    /// Scopes, loops and graphs do not. And a half that is not stolen is a plain call, on what is left
+    /// of the caller's stack, where a stolen one has all that the device promises a task.
     ///
     /// ```
     /// let device = asyncrt::CpuDevice::new()?;

@@ -1,11 +1,12 @@
 //! Fork-join: parallel work that borrows from the caller's stack.
 
 mod balancer;
+#[allow(unsafe_code)]
+mod borrowed;
 mod by_cost;
+mod crossing;
 mod cutoff;
-mod dag;
 mod entry;
-mod graph;
 mod idle;
 mod items;
 mod join;
@@ -15,6 +16,7 @@ mod options;
 pub(crate) mod origin;
 mod pace;
 mod pieces;
+mod plan;
 mod reduce;
 #[allow(unsafe_code)]
 mod scope;
@@ -24,13 +26,17 @@ mod source;
 #[allow(unsafe_code)]
 mod spin_lock;
 mod splitter;
+#[allow(unsafe_code)]
+mod values;
 
 pub use balancer::Balancer;
-pub use dag::Done;
+pub use borrowed::Scope;
 #[cfg(loom)]
 pub(crate) use idle::wait_for_thief;
 pub use items::LoopItems;
 pub use join::ForkContext;
 pub use loops::Schedule;
 pub use options::{Loop, Scratch};
-pub use scope::{Scope, SpawnOrder, Spawner};
+pub use plan::{Done, Plan};
+pub use scope::{SpawnOrder, Spawner};
+pub use values::{ScopedInputs, ScopedPromise, ScopedValue};

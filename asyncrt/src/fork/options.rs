@@ -50,7 +50,8 @@ impl DeviceRef {
 /// Results come in the items' order, whatever the options. A loop that can fail gives the error of
 /// the first item that fails, by index: items after that are soon skipped, and those before it all
 /// run. If the body panics, the other pieces stop soon, and the panic resumes in the caller. Owned
-/// items that are skipped are dropped.
+/// items that are skipped are dropped. A loop panics before it starts if there is no memory for its
+/// results.
 #[must_use = "a loop runs only when it is given a body"]
 pub struct Loop<I, S = ()> {
     device: DeviceRef,

@@ -9,14 +9,12 @@ use crate::pool::forks::Origin;
 
 /// The token of the innermost [`with`] that this code is a part of, or null.
 #[inline]
-#[allow(dead_code)]
 pub(crate) fn current() -> *const () {
     Origin::current().token
 }
 
 /// Runs `f`, and all that it forks, with `token`.
 #[inline]
-#[allow(dead_code)]
 pub(crate) fn with<R>(token: *const (), f: impl FnOnce() -> R) -> R {
     let origin = Origin {
         token,

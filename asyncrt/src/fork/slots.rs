@@ -24,6 +24,19 @@ pub(super) struct Slots<'id, R> {
 // a `Vec<R>`.
 unsafe impl<R: Send> Send for Slots<'_, R> {}
 
+/// Room for one `T` for each item of a loop. A range can be longer than any memory, and running out
+/// of that would otherwise abort the process.
+pub(super) fn vec_for<T>(len: usize) -> Vec<T> {
+    let mut room = Vec::new();
+    if room.try_reserve_exact(len).is_err() {
+        let size = size_of::<T>();
+        panic!(
+            "a loop over {len} items needs {size} bytes for each, and there is not that much memory"
+        );
+    }
+    room
+}
+
 /// Lends `len` empty slots to `fill`, and returns them as a `Vec`.
 ///
 /// Panics unless `fill` fails or gives back every slot, filled.
@@ -31,7 +44,7 @@ pub(super) fn collect<R, E>(
     len: usize,
     fill: impl for<'id> FnOnce(Slots<'id, R>) -> Result<Slots<'id, R>, E>,
 ) -> Result<Vec<R>, E> {
-    let mut results = Vec::with_capacity(len);
+    let mut results = vec_for(len);
     let slots = fill(Slots {
         buffer: results.as_mut_ptr(),
         start: 0,

@@ -12,7 +12,7 @@ use super::label::{AtSite, site};
 use super::record::{self, Mark};
 use super::task::{INSIDE, Origin, Pause, Span};
 use super::watch::{NodeId, current_node};
-use super::{Device, Site, TaskProbe, is_on, observers, run_cold};
+use super::{Device, Site, TaskProbe, is_on, observers, run_cold, values};
 
 /// A call of `join`, `scope` or a loop.
 pub(crate) struct ForkCall {
@@ -81,6 +81,8 @@ pub(crate) struct Family {
     device: Device,
     owner: Option<NodeId>,
     ends: Mutex<Vec<Mark>>,
+    /// The addresses of the scope's values.
+    values: Mutex<Vec<usize>>,
 }
 
 impl Family {
@@ -96,6 +98,7 @@ impl Family {
             device,
             owner: current_node(device),
             ends: Mutex::default(),
+            values: Mutex::default(),
         }
     }
 
@@ -103,13 +106,33 @@ impl Family {
     #[cold]
     #[track_caller]
     pub(crate) fn adopt<'a>(&'a self, work: Work<'a>) -> Work<'a> {
+        let member = self.member();
+        Box::new(move || member.run(work))
+    }
+
+    /// A task that the calling thread is making.
+    #[cold]
+    #[track_caller]
+    pub(crate) fn member(&self) -> Member<'_> {
         let site = site();
         let task = TaskProbe::with_origin(self.device, site, |spans| Origin {
             mark: None,
             owner: self.owner,
             span: Span::current(spans),
         });
-        Box::new(move || self.run(task, site, work))
+        Member {
+            family: self,
+            task: Box::new(task),
+            site,
+        }
+    }
+
+    /// Notes a value of the scope that no task computes.
+    #[cold]
+    #[track_caller]
+    pub(crate) fn promises(&self, address: usize, type_name: &'static str) {
+        self.values.lock().push(address);
+        values::created(self.device, address, type_name);
     }
 
     fn run<R>(&self, mut task: TaskProbe, site: Site, work: impl FnOnce() -> R) -> R {
@@ -128,8 +151,35 @@ impl Family {
     }
 }
 
+/// A task of a scope.
+pub(crate) struct Member<'a> {
+    family: &'a Family,
+    task: Box<TaskProbe>,
+    site: Site,
+}
+
+impl Member<'_> {
+    /// See [`TaskProbe::needs`].
+    pub(crate) fn needs(&mut self, address: usize) {
+        self.task.needs(address);
+    }
+
+    /// Notes that the task computes the scope's value at `address`.
+    pub(crate) fn gives(&self, address: usize, type_name: &'static str) {
+        self.family.values.lock().push(address);
+        self.task.receipt().gives(address, type_name, true);
+    }
+
+    pub(crate) fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        self.family.run(*self.task, self.site, work)
+    }
+}
+
 impl Drop for Family {
     fn drop(&mut self) {
+        for address in self.values.get_mut().drain(..) {
+            values::freed(self.device, address);
+        }
         if !self.ends.get_mut().is_empty() {
             follow(self.device, self.ends.get_mut().drain(..));
         }

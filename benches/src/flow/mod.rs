@@ -1,5 +1,6 @@
 //! Task graphs on each contestant. A node does its work on the sum of its inputs.
 
+pub mod borrowed;
 pub mod fixed;
 mod ours;
 pub mod rayon_nodes;
@@ -16,7 +17,7 @@ use crate::signal::{Report, until_reported};
 use crate::work::Work;
 use ours::Ours;
 use rayon_nodes::RayonNodes;
-use serial::Serial;
+pub use serial::Serial;
 
 /// A way to add nodes to a graph, inputs first.
 pub trait Flow {
@@ -48,14 +49,28 @@ pub trait Build<F: Flow> {
     fn build(&self, flow: &F) -> F::Node;
 }
 
+/// The value of the graph's last node.
+pub fn expected(graph: &impl Build<Serial>, work: Work) -> u64 {
+    graph.build(&Serial::Shortcut(work.shortcut()))
+}
+
+pub fn enter_fixed(field: &mut Field, graph: Arc<impl Graph>, work: Work, expected: u64) {
+    field.enter(Contestant::FixedRayon, pools::rayon, move |pool| {
+        let graph = Arc::clone(&graph);
+        let start = |report| pool.spawn(move || graph.start_fixed(work, fixed::last(report)));
+        timed(expected, || until_reported(start))
+    });
+}
+
 /// Enters every contestant that can run a graph. The time includes building and freeing it.
 pub fn enter<G>(field: &mut Field, graph: G, work: Work)
 where
     G: Graph + Build<Ours> + Build<RayonNodes> + Build<Tasks<G::Link>> + Build<Serial>,
 {
     field.units = graph.nodes();
-    let expected = graph.build(&Serial::Shortcut(work.shortcut()));
+    let expected = expected(&graph, work);
     let graph = Arc::new(graph);
+    let shared = Arc::clone(&graph);
     let round = move |start: &dyn Fn(Arc<G>, Report)| {
         let graph = Arc::clone(&graph);
         timed(expected, || until_reported(|report| start(graph, report)))
@@ -85,10 +100,7 @@ where
         })
     });
 
-    let run = round.clone();
-    field.enter(Contestant::FixedRayon, pools::rayon, move |pool| {
-        run(&|graph, report| pool.spawn(move || graph.start_fixed(work, fixed::last(report))))
-    });
+    enter_fixed(field, Arc::clone(&shared), work, expected);
 
     let run = round.clone();
     field.enter(Contestant::Tokio, pools::tokio, move |runtime| {

@@ -35,6 +35,7 @@ pub fn print(sections: &[Section], options: &Options) {
                 peers::print("Round trips", trips, setting);
             }
             Section::Sweep => sweep::print(options),
+            Section::Imports => sweep::print_imports(options),
             Section::Tenfold => tenfold::print(options),
             Section::Oversubscribed => oversubscribed::print(options),
             Section::Mimalloc => {

@@ -74,22 +74,74 @@ pub fn print(options: &Options) {
     println!("\nThe chart is in `{}`.", options.chart.display());
 }
 
+/// The import graph on borrowed data, beside fixed rayon. The plan's time includes making it.
+pub fn print_imports(options: &Options) {
+    const LEVEL: f64 = 0.9;
+    const TARGET: f64 = 1.5;
+    table::heading("The import graph on borrowed data");
+    let imports = match Imports::load() {
+        Ok(imports) => imports,
+        Err(reason) => return println!("\nNot run: {reason}"),
+    };
+    let who = [Contestant::FixedRayon, Contestant::Plan, Contestant::Scoped];
+    let curves = curves(who, options.setting, &|field, nodes, work| {
+        imports.with_nodes(nodes).enter(field, work)
+    });
+    let table = Table::new(&[
+        ("Contestant", 14),
+        ("90% at", 12),
+        ("Fixed rayon's ÷ this", 0),
+        ("At least 1.5×", 0),
+        ("Efficiency by size", 0),
+    ]);
+    let peer = Crossing::find(&curves[0].1, LEVEL);
+    for (who, points) in &curves {
+        let crossing = Crossing::find(points, LEVEL);
+        let ratio = peer.at_least / crossing.at_most;
+        let efficiencies = Vec::from_iter(points.iter().map(|point| table::percent(point.1)));
+        let is_peer = *who == Contestant::FixedRayon;
+        table.row([
+            who.to_string(),
+            crossing.to_string(),
+            table::ratio(ratio),
+            if is_peer {
+                ""
+            } else {
+                table::verdict(ratio >= TARGET)
+            }
+            .into(),
+            efficiencies.join(" "),
+        ]);
+    }
+}
+
 fn measure(
     title: &'static str,
     setting: Setting,
     enter: &dyn Fn(&mut Field, usize, Work),
 ) -> Panel {
-    let mut curves = CONTESTANTS.map(|who| (who, Vec::new()));
+    let curves = curves(CONTESTANTS, setting, enter);
+    Panel { title, curves }
+}
+
+/// Each contestant's efficiency at each task size.
+fn curves<const N: usize>(
+    contestants: [Contestant; N],
+    setting: Setting,
+    enter: &dyn Fn(&mut Field, usize, Work),
+) -> [(Contestant, Vec<(f64, f64)>); N] {
+    let wanted = [&contestants[..], &[Contestant::Serial]].concat();
+    let mut curves = contestants.map(|who| (who, Vec::new()));
     for size in SIZES {
         let nodes = MOST_NODES.min(WORK_PER_WORKER * setting.workers as f64 / size) * setting.scale;
-        let mut field = Field::new(setting, None);
+        let mut field = Field::new(setting, Some(&wanted));
         enter(&mut field, nodes.ceil() as usize, Work::lasting(size));
         let times = field.measure();
         for (who, points) in &mut curves {
             points.push((size, times.efficiency(*who)));
         }
     }
-    Panel { title, curves }
+    curves
 }
 
 fn row(panel: &Panel, level: f64) -> Vec<String> {

@@ -10,7 +10,9 @@ use std::sync::Arc;
 use walkdir::WalkDir;
 
 use super::programs;
+use crate::flow::borrowed::{self, Planning};
 use crate::flow::{self, Build, Flow, Graph, fixed};
+use crate::measure::{Contestant, Field};
 use crate::work::Work;
 
 #[derive(Clone)]
@@ -54,6 +56,13 @@ impl Imports {
             }
         }
         Ok(Self::new(reader.imports))
+    }
+
+    /// Enters the contestants of every graph, and the two ways to run one on borrowed data.
+    pub fn enter(self, field: &mut Field, work: Work) {
+        borrowed::enter_plan(field, Contestant::Plan, &self, work, Planning::Timed);
+        borrowed::enter_scoped(field, Contestant::Scoped, Arc::new(self.clone()), work);
+        flow::enter(field, self, work);
     }
 
     /// As many whole copies as come nearest to `nodes`, and at least one.

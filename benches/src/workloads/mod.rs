@@ -12,6 +12,8 @@ mod primes;
 mod programs;
 mod quicksort;
 mod round_trip;
+mod scope;
+mod small_loops;
 mod spawn;
 pub mod tree;
 pub mod wavefront;
@@ -27,6 +29,14 @@ pub const ALL: &[Workload] = &[
     wavefront::LIVE,
     wavefront::ONE_MICROSECOND,
     wavefront::TEN_MICROSECONDS,
+    wavefront::DAG,
+    wavefront::PLAN,
+    wavefront::SCOPED,
+    scope::TREE,
+    scope::FLAT,
+    scope::SMALL,
+    small_loops::INSIDE,
+    small_loops::OUTSIDE,
     chain_cpu::CHAIN_CPU,
     round_trip::BACK_TO_BACK,
     round_trip::AFTER_IDLE,
@@ -124,6 +134,6 @@ fn every_contestant_is_right_at_a_tiny_size() {
         vec![1],
         vec![],
     ]);
-    flow::enter(&mut field, diamonds.with_nodes(100), work);
-    assert_eq!(field.measure().entries.len(), 10);
+    diamonds.with_nodes(100).enter(&mut field, work);
+    assert_eq!(field.measure().entries.len(), 12);
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Kind, Score, Workload};
+use crate::flow::borrowed::{self, Planning};
 use crate::flow::{self, Build, Flow, Graph, fixed};
 use crate::measure::{Contestant, Field};
 use crate::work::Work;
@@ -51,6 +52,64 @@ pub const TEN_MICROSECONDS: Workload = Workload {
     target: Some(0.96),
     enter: |field| enter(field, 256, Work::lasting(1e4), Start::OnceBuilt),
 };
+
+pub const DAG: Workload = Workload {
+    name: "dag",
+    unit: "node",
+    kind: Kind::Graph,
+    peer: Contestant::FixedRayon,
+    score: Score::Ratio,
+    first: None,
+    target: Some(3.0),
+    enter: |field| {
+        let graph = against_fixed(field);
+        borrowed::enter_plan(
+            field,
+            Contestant::Asyncrt,
+            &*graph,
+            Work::NONE,
+            Planning::Timed,
+        );
+        Ok(())
+    },
+};
+
+pub const PLAN: Workload = Workload {
+    name: "plan",
+    target: Some(6.0),
+    enter: |field| {
+        let graph = against_fixed(field);
+        borrowed::enter_plan(
+            field,
+            Contestant::Asyncrt,
+            &*graph,
+            Work::NONE,
+            Planning::Before,
+        );
+        Ok(())
+    },
+    ..DAG
+};
+
+pub const SCOPED: Workload = Workload {
+    name: "scoped-wavefront",
+    target: Some(4.0),
+    enter: |field| {
+        let graph = against_fixed(field);
+        borrowed::enter_scoped(field, Contestant::Asyncrt, graph, Work::NONE);
+        Ok(())
+    },
+    ..DAG
+};
+
+/// Enters fixed rayon on the 512 × 512 square, which like that starts once it is built.
+fn against_fixed(field: &mut Field) -> Arc<Wavefront> {
+    let graph = Arc::new(Wavefront::with_nodes(field.size(512 * 512)));
+    field.units = graph.nodes();
+    let expected = flow::expected(&*graph, Work::NONE);
+    flow::enter_fixed(field, Arc::clone(&graph), Work::NONE, expected);
+    graph
+}
 
 fn enter(field: &mut Field, side: usize, work: Work, start: Start) -> Result<(), String> {
     let nodes = field.size(side * side);

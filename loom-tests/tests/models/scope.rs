@@ -2,8 +2,9 @@
 
 use std::sync::Mutex;
 
-use asyncrt::{CpuDevice, SpawnOrder, Task, WorkQueue};
-use asyncrt_loom_tests::{Data, Duty, Latch, bounded, note, start_exploring, stop_exploring};
+use asyncrt::internals::closed_device;
+use asyncrt::{CpuDevice, Scope, SpawnOrder, Task, WorkQueue};
+use asyncrt_loom_tests::{Data, Duty, Latch, bounded, note, race, start_exploring, stop_exploring};
 use loom::thread::{self, JoinHandle};
 
 use crate::fixtures::{Shelf, idle_pool, spawn_thread};
@@ -75,9 +76,10 @@ fn push_against_the_ticket_s_return() {
         with_thread_per_task(|device| {
             let (data, ran) = (Data::new(0), Latch::default());
             device.scope(|scope| {
+                let task = fill(&data);
                 scope.spawn(|| ());
                 scope.spawn(|| {
-                    fill(&data)();
+                    task();
                     ran.open();
                 });
                 ran.wait();
@@ -149,6 +151,81 @@ fn a_task_for_one_worker_against_the_end() {
         assert_eq!(data.get(), 7);
     })
     .reaches(["helped"]);
+}
+
+/// Runs a scope on a host that runs no ticket, so that only the model's own threads race.
+fn in_a_scope(body: impl for<'s> FnOnce(&'s Scope<'s, 'static>) + Send) {
+    let (device, shelf) = Shelf::device();
+    device.scope(|scope| {
+        body(scope);
+        stop_exploring();
+    });
+    shelf.run_the_rest();
+}
+
+#[test]
+fn a_scoped_consumer_against_its_input() {
+    bounded(2, || {
+        in_a_scope(|s| {
+            let (promise, value) = s.promise();
+            let (next, ()) = race(
+                || s.compute_after(value, |input: &Data| Data::new(input.get() + 1)),
+                || promise.emplace(Data::new(1)),
+            );
+            assert_eq!(s.wait(next).unwrap().get(), 2);
+        });
+    });
+}
+
+/// Whichever thread counts last queues the node, and a reader polls an input meanwhile.
+#[test]
+fn two_inputs_of_a_scoped_value() {
+    bounded(1, || {
+        in_a_scope(|s| {
+            let [(set_a, a), (set_b, b)] = [(); 2].map(|()| s.promise::<Data>());
+            let sum = s.compute_after([a, b], |[a, b]| Data::new(a.get() + b.get()));
+            let mut second = None;
+            race(
+                || {
+                    set_a.emplace(Data::new(1));
+                    if b.is_ready() {
+                        second = b.result().map(|b| b.unwrap().get());
+                    }
+                },
+                || set_b.emplace(Data::new(2)),
+            );
+            assert!(second.is_none_or(|b| b == 2));
+            assert_eq!(s.wait(sum).unwrap().get(), 3);
+        });
+    });
+}
+
+#[test]
+fn a_wait_against_a_helper_for_one_value() {
+    bounded(2, || {
+        with_thread_per_task(|device| {
+            let data = Data::new(0);
+            device.scope(|s| {
+                let task = fill(&data);
+                let value = s.compute(|| (task(), Data::new(1)).1);
+                assert_eq!((s.wait(value).unwrap().get(), data.get()), (1, 7));
+            });
+        });
+    })
+    .reaches(["alone", "helped"]);
+}
+
+#[test]
+fn an_ordinary_input_against_the_end() {
+    bounded(2, || {
+        let (producer, value) = crate::fixtures::pending();
+        let data = Data::new(0);
+        let consume = || {
+            closed_device().scope(|s| _ = s.compute_after(value, |input| data.set(input.get())));
+            assert_eq!(data.get(), 7);
+        };
+        race(consume, || producer.emplace(Data::new(7)));
+    });
 }
 
 #[test]

@@ -13,7 +13,7 @@ const LARGE: usize = 512;
 
 /// Dropping it leaks the closure.
 #[must_use = "a task that is not run is lost"]
-pub(super) struct Job {
+pub(in crate::fork) struct Job {
     call: unsafe fn(*mut Inline),
     /// Its place in the order of spawning.
     pub(super) number: u64,
@@ -24,7 +24,7 @@ impl Job {
     /// # Safety
     /// The job is run only while all that `task` borrows is alive.
     #[inline]
-    pub(super) unsafe fn new<F: FnOnce() + Send>(task: F) -> Self {
+    pub(in crate::fork) unsafe fn new<F: FnOnce() + Send>(task: F) -> Self {
         // SAFETY: each wrapper borrows what `task` does, for which the caller answers.
         unsafe {
             if const { size_of::<F>() > LARGE } {

@@ -7,16 +7,14 @@
 //! | `tasks` | who runs them, and when they have all ended |
 //! | `pinned` | a task for one worker |
 //! | `spawner` | the safe handle to all that |
-//! | `borrowed` | [`Scope`] |
 
-mod borrowed;
 mod job;
 mod pinned;
 mod queue;
 mod spawner;
 mod tasks;
 
-pub use borrowed::Scope;
+pub(super) use job::Job;
 pub use queue::SpawnOrder;
 pub use spawner::Spawner;
-pub(super) use tasks::Owner;
+pub(super) use tasks::{Owner, Tasks};

@@ -16,9 +16,9 @@ use crate::sync::Arc;
 ///
 /// Unlike a [`Scope`](crate::Scope) it has one lifetime, and each task is handed the spawner.
 pub struct Spawner<'env> {
-    pub(super) tasks: Arc<Tasks>,
+    tasks: Arc<Tasks>,
     #[cfg(any(feature = "profile", feature = "tracing"))]
-    pub(super) family: Option<Box<crate::probe::Family>>,
+    family: Option<Box<crate::probe::Family>>,
     /// Invariant, so that it cannot be shortened to let a task borrow too little.
     env: PhantomData<&'env mut &'env ()>,
 }
@@ -27,7 +27,7 @@ impl<'env> Spawner<'env> {
     /// # Safety
     /// The spawner is lent only to a body that [`Tasks::run_body`] runs, and to the scope's tasks.
     /// It is not moved or dropped, and `'env` does not end, until [`Tasks::finish`] has returned.
-    pub(super) unsafe fn open(device: DeviceRef, order: SpawnOrder, owner: Owner) -> Self {
+    pub(in crate::fork) unsafe fn open(device: DeviceRef, order: SpawnOrder, owner: Owner) -> Self {
         Self {
             #[cfg(any(feature = "profile", feature = "tracing"))]
             family: crate::probe::Family::of_scope(device),
@@ -50,7 +50,7 @@ impl<'env> Spawner<'env> {
     }
 
     /// Ends a scope that has finished. Returns the body's result, or resumes the first panic.
-    pub(super) fn close<R>(&self, result: Result<R, Panic>) -> R {
+    pub(in crate::fork) fn close<R>(&self, result: Result<R, Panic>) -> R {
         match (result, self.tasks.close()) {
             (Ok(result), None) => result,
             (Err(panic), None) => resume_unwind(panic),
@@ -111,7 +111,7 @@ impl<'env> Spawner<'env> {
     /// The job is run only while this spawner, and all that `task` borrows, are alive.
     #[inline]
     #[cfg_attr(feature = "profile", track_caller)]
-    pub(super) unsafe fn job(&self, task: impl FnOnce() + Send) -> Job {
+    pub(in crate::fork) unsafe fn job(&self, task: impl FnOnce() + Send) -> Job {
         probe!(if let Some(family) = &self.family {
             // SAFETY: the wrapper borrows only the task and our family, as the caller allows.
             return unsafe { Job::new(family.adopt(Box::new(task))) };
@@ -124,6 +124,11 @@ impl<'env> Spawner<'env> {
     #[must_use]
     pub fn device(&self) -> DeviceRef {
         self.tasks.device()
+    }
+
+    #[cfg(any(feature = "profile", feature = "tracing"))]
+    pub(in crate::fork) fn family(&self) -> Option<&crate::probe::Family> {
+        self.family.as_deref()
     }
 
     pub(in crate::fork) fn tasks(&self) -> &Tasks {

@@ -111,12 +111,12 @@ struct State {
 struct Place {
     tasks: *const Tasks,
     queue: usize,
-    /// The depth of the thread's fork stack when it came.
-    depth: usize,
+    /// The depth of the thread's fork stack when it came, or `None` while it is in the body.
+    depth: Option<usize>,
 }
 
 local! {
-    static PLACE: Cell<Place> = Cell::new(Place { tasks: ptr::null(), queue: 0, depth: 0 });
+    static PLACE: Cell<Place> = Cell::new(Place { tasks: ptr::null(), queue: 0, depth: None });
 }
 
 impl Tasks {
@@ -167,7 +167,7 @@ impl Tasks {
         self.device
     }
 
-    pub(super) fn arc(&self) -> Arc<Self> {
+    pub(in crate::fork) fn arc(&self) -> Arc<Self> {
         self.this.upgrade().expect("we are borrowed from an `Arc`")
     }
 
@@ -176,6 +176,31 @@ impl Tasks {
             let count = self.device.parallelism().clamp(1, MOST_QUEUES);
             (0..count).map(|_| Queue::new().into()).collect()
         })
+    }
+
+    /// The highest [`queue_index`](Self::queue_index).
+    pub(in crate::fork) fn helper_queues(&self) -> usize {
+        self.helpers_queues().len()
+    }
+
+    pub(in crate::fork) fn units(&self) -> usize {
+        self.busy.units()
+    }
+
+    /// Whether the calling thread is working for the scope's device.
+    pub(in crate::fork) fn may_run_here(&self) -> bool {
+        context::running() == Some(self.device.id())
+    }
+
+    /// For a thread that is about to block. Returns whether it is in a task of this scope
+    /// and outside any fork of that, so that its one unit then stands for no work at all.
+    pub(in crate::fork) fn pause_directly(&self) -> bool {
+        let place = PLACE.with(Cell::get);
+        let directly = ptr::eq(place.tasks, self) && place.depth == Some(self.fork_depth());
+        if directly {
+            self.queue(place.queue).leave(&self.busy);
+        }
+        directly
     }
 
     #[inline]
@@ -221,7 +246,7 @@ impl Tasks {
 
     /// Queues a task. The caller has a unit, or is a part of something that has.
     #[inline]
-    pub(super) fn push(&self, job: Job) {
+    pub(in crate::fork) fn push(&self, job: Job) {
         let queue = self.queue(self.queue_index());
         if queue.push(job, &self.busy, &self.owners_queue) {
             self.announce();
@@ -268,13 +293,13 @@ impl Tasks {
         self.owners_index == Some(worker)
     }
 
-    pub(super) fn send_to_owner(&self, ticket: Arc<dyn Ticket>) {
+    pub(in crate::fork) fn send_to_owner(&self, ticket: Arc<dyn Ticket>) {
         self.inbox.post(0, ticket);
         self.wake_owner();
     }
 
     #[cold]
-    pub(super) fn wake_owner(&self) {
+    pub(in crate::fork) fn wake_owner(&self) {
         self.asleep.store(false, Relaxed);
         let sleeper = self.state.lock().sleeper.take();
         if let Some(sleeper) = sleeper {
@@ -284,23 +309,23 @@ impl Tasks {
 
     /// Keeps the scope open until [`release`](Self::release). The caller has a unit, or is a part of
     /// something that has.
-    pub(super) fn hold(&self) {
+    pub(in crate::fork) fn hold(&self) {
         self.busy.acquire();
     }
 
     /// Gives up a unit. From then on the caller may touch nothing that the scope borrows.
-    pub(super) fn release(&self) {
+    pub(in crate::fork) fn release(&self) {
         if self.busy.release() {
             self.wake_owner();
         }
     }
 
     /// Runs `f`, which must not unwind, as the thread of queue `index`.
-    fn at<R>(&self, index: usize, f: impl FnOnce() -> R) -> R {
+    fn at<R>(&self, index: usize, depth: Option<usize>, f: impl FnOnce() -> R) -> R {
         let place = Place {
             tasks: self,
             queue: index,
-            depth: self.fork_depth(),
+            depth,
         };
         let outer = PLACE.with(|current| current.replace(place));
         let result = f();
@@ -313,20 +338,18 @@ impl Tasks {
     }
 
     /// For the owner: runs `body` with a unit, and then the tasks that are in its own queue.
-    pub(super) fn run_body<R>(&self, body: impl FnOnce() -> R) -> Result<R, Panic> {
+    pub(in crate::fork) fn run_body<R>(&self, body: impl FnOnce() -> R) -> Result<R, Panic> {
         self.busy.acquire();
-        self.at(0, || {
-            let result = catch_unwind(AssertUnwindSafe(body));
-            abort_on_unwind(|| {
-                if self.owner == Owner::Works && self.owners_queue.has_work() {
-                    (self.device).with_task_stack(|| self.drain(0, None, false));
-                } else {
-                    self.owners_queue.leave(&self.busy);
-                }
-            });
-            self.busy.release();
-            result
-        })
+        let result = self.at(0, None, || catch_unwind(AssertUnwindSafe(body)));
+        abort_on_unwind(|| {
+            if self.owner == Owner::Works && self.owners_queue.has_work() {
+                self.device.with_task_stack(|| self.drain(0, None, false));
+            } else {
+                self.owners_queue.leave(&self.busy);
+            }
+        });
+        self.busy.release();
+        result
     }
 
     #[inline]
@@ -338,7 +361,7 @@ impl Tasks {
     }
 
     #[cold]
-    pub(super) fn keep_panic(&self, number: u64, panic: Panic) {
+    pub(in crate::fork) fn keep_panic(&self, number: u64, panic: Panic) {
         let mut panic = Some((number, panic));
         let mut state = self.state.lock();
         if state.panic.as_ref().is_none_or(|(kept, _)| number < *kept) {
@@ -358,14 +381,16 @@ impl Tasks {
             let draw = self.seeded.then(|| self.device.pick(1 << 30)).flatten();
             queue.pop(self.order, draw, &self.busy)
         };
-        while let Some(job) = first.take().or_else(pop) {
-            self.run_job(job);
-            if context::let_outside_work_start() && may_leave {
-                queue.leave(&self.busy);
-                return false;
+        self.at(index, Some(self.fork_depth()), || {
+            while let Some(job) = first.take().or_else(pop) {
+                self.run_job(job);
+                if context::let_outside_work_start() && may_leave {
+                    queue.leave(&self.busy);
+                    return false;
+                }
             }
-        }
-        true
+            true
+        })
     }
 
     /// Finds work for queue `index`, in that or by stealing, and takes a unit with it.
@@ -392,7 +417,7 @@ impl Tasks {
             if self.has_queued() {
                 self.announce();
             }
-            let stay = self.at(index, || self.drain(index, first, may_leave));
+            let stay = self.drain(index, first, may_leave);
             self.release();
             if !stay || self.busy.units() == 0 {
                 break;
@@ -430,14 +455,14 @@ impl Tasks {
     pub(super) fn run_held(&self, job: Job) {
         self.as_helper(|| {
             let index = self.choose_queue();
-            self.at(index, || self.drain(index, Some(job), false));
+            self.drain(index, Some(job), false);
             self.release();
         });
     }
 
     /// For the owner, after the body: returns once the count is 0. It runs the scope's tasks and
     /// their forks meanwhile, if it may, and calls `block` when it must wait.
-    pub(super) fn finish(&self, block: &mut dyn FnMut(Wait)) {
+    pub(in crate::fork) fn finish(&self, block: &mut dyn FnMut(Wait)) {
         if self.busy.units() == 0 {
             return;
         }

@@ -1,0 +1,56 @@
+//! Workers of one pool that wait for a call into another, and the cycles that such calls can close.
+//!
+//! Two pools may each be full of workers whose calls are queued on the other. Neither call descends
+//! from a frame that waits, so neither would ever start. As a last resort, a call that has been
+//! queued for a while in such a cycle is given to a waiting worker of the pool that it is for.
+
+use std::time::{Duration, Instant};
+
+use super::idle::block_for_forks;
+use super::scope::Tasks;
+use crate::pool::{DeviceId, Wait};
+use crate::sync::{Arc, Mutex, global};
+
+/// How often a call that is still queued looks for a cycle.
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+
+global! {
+    /// The blocked calls, each with the device of the worker that made it.
+    static CALLS: Mutex<Vec<(DeviceId, Arc<Tasks>)>> = Mutex::new(Vec::new());
+}
+
+/// Blocks a worker of `from`, which waits for `call` on another device.
+pub(super) fn block_across(from: DeviceId, call: &Arc<Tasks>, mut wait: Wait) {
+    CALLS.lock().push((from, call.clone()));
+    let queued = call.has_queued();
+    if queued {
+        wait.deadline = (wait.deadline).or_else(|| Some(Instant::now() + LOOK_EVERY));
+    }
+    block_for_forks(wait);
+
+    let mut calls = CALLS.lock();
+    calls.retain(|(_, other)| !Arc::ptr_eq(other, call));
+    let in_cycle = |(device, other): &&(DeviceId, Arc<Tasks>)| {
+        *device == call.device().id() && leads_to(&calls, other.device().id(), from)
+    };
+    if let Some((_, other)) = (queued && call.has_queued())
+        .then(|| calls.iter().find(in_cycle))
+        .flatten()
+    {
+        other.send_to_owner(call.clone());
+    }
+}
+
+/// Whether `start` is `goal`, or has a worker whose call leads there.
+fn leads_to(calls: &[(DeviceId, Arc<Tasks>)], start: DeviceId, goal: DeviceId) -> bool {
+    let (mut reached, mut next) = (vec![start], 0);
+    while let Some(&device) = reached.get(next) {
+        next += 1;
+        for (_, call) in calls.iter().filter(|(from, _)| *from == device) {
+            if !reached.contains(&call.device().id()) {
+                reached.push(call.device().id());
+            }
+        }
+    }
+    reached.contains(&goal)
+}

@@ -1,0 +1,88 @@
+//! An ordinary value as an input in a scope.
+//!
+//! It gets a node of its own, whose payload is its handle. Until it arrives it holds the scope open.
+
+use std::mem;
+
+use super::handles::ScopedValue;
+use super::node::Node;
+use super::store::Store;
+use crate::AnyAsyncValueRef;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::fork::idle::block_for_forks;
+use crate::pool::{Mode, Wait};
+use crate::probe::probe;
+use crate::sync::{Arc, Mutex};
+
+/// The duty to complete such a node. It has a unit of the scope, which keeps both borrows alive.
+struct Arrival(*const Store, Node<'static>);
+
+// SAFETY: a store and a node may be used from any thread.
+unsafe impl Send for Arrival {}
+
+impl Arrival {
+    /// Does the duty that is in `slot`, unless it has been done.
+    fn complete(slot: &Mutex<Option<Self>>, result: Result<AnyAsyncValueRef>) {
+        let Some(Self(store, node)) = slot.lock().take() else {
+            return;
+        };
+        // SAFETY: our unit keeps the scope from finishing, and the store stays until it has.
+        let store = unsafe { &*store };
+        let tasks = store.tasks.clone();
+        store.blocking.lock().awaited -= 1;
+        // SAFETY: `admit` had this store make the node, for this type.
+        unsafe { store.fulfil(node, result) };
+        tasks.release();
+    }
+}
+
+fn outcome(value: AnyAsyncValueRef) -> Result<AnyAsyncValueRef> {
+    value.diagnostic().cloned().map_or(Ok(value), Err)
+}
+
+impl Store {
+    /// A scoped value that becomes ready when `value` does, and then has its handle or its error.
+    pub(super) fn admit(&self, value: AnyAsyncValueRef) -> ScopedValue<'_, AnyAsyncValueRef> {
+        // SAFETY: the type is `'static`.
+        let node = unsafe { self.promise::<AnyAsyncValueRef>(false) };
+        if value.is_ready() {
+            probe!(crate::probe::values::consumed(value.device(), |note| note(
+                value.address()
+            )));
+            // SAFETY: we have just made the node, for this type.
+            unsafe { self.fulfil(node, outcome(value)) };
+        } else {
+            self.tasks.hold();
+            // SAFETY: the node is used only while the unit that we have just taken is held.
+            let arrival = Arrival(self, unsafe { Node::at(node.place()) });
+            let slot = Arc::new(Mutex::new(Some(arrival)));
+            let kept = slot.clone();
+            let give_up = move |error: &Diagnostic| Arrival::complete(&kept, Err(error.clone()));
+            let mut blocking = self.blocking.lock();
+            blocking.arrivals.push(Box::new(give_up));
+            blocking.awaited += 1;
+            let is_first = blocking.awaited == 1;
+            drop(blocking);
+            if is_first {
+                // It must block in another way from now on.
+                self.tasks.wake_owner();
+            }
+            value.and_then_sync_owned(move |value| Arrival::complete(&slot, outcome(value)));
+        }
+        // SAFETY: the node was made for this type.
+        unsafe { ScopedValue::new(node) }
+    }
+}
+
+/// How a scope's owner blocks. While ordinary values are awaited, it does so as `wait` does, which
+/// lets the device run their producers. If that fails, they all get its error.
+pub(in crate::fork) fn block_for_arrivals(store: &Store, wait: Wait) {
+    if store.blocking.lock().awaited == 0 {
+        return block_for_forks(wait);
+    }
+    let mode = Mode::Value;
+    if let Err(error) = store.tasks.device().block(&Wait { mode, ..wait }) {
+        let arrivals = mem::take(&mut store.blocking.lock().arrivals);
+        arrivals.into_iter().for_each(|give_up| give_up(&error));
+    }
+}

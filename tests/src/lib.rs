@@ -41,3 +41,7 @@ mod readme {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/architecture.md")]
 mod architecture {}
+
+#[cfg(all(doctest, feature = "query"))]
+#[doc = include_str!("../../docs/queries.md")]
+mod queries {}

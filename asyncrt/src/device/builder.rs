@@ -38,6 +38,8 @@ pub struct DeviceBuilder {
     pub(crate) kind: Kind,
     pub(crate) threads: ThreadConfig,
     pub(super) handles_panics: bool,
+    /// Whether dropping the device, as a failed open does too, waits for its threads.
+    pub(crate) drop_waits: bool,
     pub(super) max_blocking: usize,
     pub(super) placement: Request,
     pub(super) heap: Option<Arc<Heap>>,
@@ -53,6 +55,7 @@ impl Default for DeviceBuilder {
             kind: Kind::Pool(None),
             threads: ThreadConfig::default(),
             handles_panics: false,
+            drop_waits: true,
             max_blocking: 512,
             placement: Request::default(),
             heap: None,

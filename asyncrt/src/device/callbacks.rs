@@ -27,7 +27,7 @@ impl DeviceRef {
     pub(crate) fn submit_woken(self, task: Runnable) {
         context::with_worker(self.id(), |worker| match worker {
             Some(worker) => worker.push(task, Urgency::Next),
-            None if closed::is_deferring() => self.submit_shared(task),
+            None if closed::is_deferring() => closed::while_waking(|| self.submit_shared(task)),
             None => closed::while_waking(|| self.submit_or(task, pool::run_in_background)),
         });
     }

@@ -79,13 +79,13 @@ impl CpuDevice {
         DeviceBuilder::default()
     }
 
-    pub(super) fn open(id: DeviceId, core: Core) -> Self {
+    pub(super) fn open(id: DeviceId, core: Core, waits: bool) -> Self {
         let core = Arc::new(core);
         table::open(id, core.clone());
         Self {
             handle: DeviceRef::from_id(id),
             core,
-            waits: true,
+            waits,
             #[cfg(any(feature = "profile", feature = "tracing"))]
             probes: None,
         }

@@ -90,7 +90,7 @@ impl DeviceBuilder {
                 workers,
                 placement,
             };
-            CpuDevice::open(id, core)
+            CpuDevice::open(id, core, self.drop_waits)
         };
         let refused = |(worker, source)| DeviceError::ThreadStart { worker, source };
         let device = match self.kind {

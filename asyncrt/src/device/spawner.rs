@@ -11,7 +11,8 @@ use crate::sync::Arc;
 /// One of a pool's workers, which needs a thread. See [`DeviceBuilder::build_with`].
 ///
 /// Until it runs, the other workers do the pool's work. If it is dropped, spare threads take its
-/// place.
+/// place. A task that was [given to it](DeviceRef::add_task_on) waits for one or the other, and so does
+/// the device's drop.
 #[must_use = "a worker does nothing until `run` is called"]
 pub struct WorkerThread {
     worker: Unstarted,
@@ -115,6 +116,8 @@ impl WorkerThread {
 
     /// Makes the calling thread this worker for the length of `f`, with no hooks. It takes no task
     /// but those that `f` waits for or [asks for](DeviceRef::run_one_task).
+    ///
+    /// On a device that has shut down it is a plain call.
     ///
     /// This lets a thread that has other duties, such as the main one, be one of the pool's.
     pub fn enter<R>(&self, f: impl FnOnce() -> R) -> R {

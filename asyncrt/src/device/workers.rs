@@ -75,10 +75,12 @@ impl DeviceRef {
     /// If there is no such worker. A device on a host's pool has none.
     #[track_caller]
     pub fn add_task_on(self, worker: usize, task: impl FnOnce() + Send + 'static) {
-        // Either this pass or the task that we are in keeps the workers from ending.
+        // Either this pass or our being awake as a worker keeps the pool from finishing. But a worker
+        // that was started late can run its start hook in a pool that has finished already.
         let open = table::enter(self.id());
         let own_pool = context::with_worker(self.id(), |own| Some(own?.pool().clone()));
         let (count, pool): (_, Option<Arc<Pool>>) = match (&open, own_pool) {
+            (None, Some(_)) if self.core().is_none() => return self.add_task(task),
             (_, Some(pool)) => (pool.worker_count().max(1), Some(pool)),
             (Some(open), None) => (open.workers, open.scheduler.clone().as_pool()),
             (None, None) => return self.add_task(task),

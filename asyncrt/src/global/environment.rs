@@ -56,10 +56,45 @@ pub(super) fn trace_file() -> Option<OsString> {
 #[cfg(feature = "jobserver")]
 #[allow(unsafe_code)]
 pub(super) fn jobserver() -> Option<jobserver::Client> {
-    // SAFETY: on Unix the variable may name two file descriptors, which a parent left open for this
-    // purpose. The call checks that they are open and are pipes, and then works on duplicates, so it
-    // never closes one that something else owns. If the program has closed them and opened pipes of
-    // its own in their place, we would read bytes from those: `DeviceRef::global`'s
-    // documentation rules that out.
+    #[cfg(unix)]
+    if !names_only_inherited_descriptors() {
+        return None;
+    }
+    // SAFETY: on Unix the variable may name two file descriptors, which must not be somebody else's.
+    // We have checked that they are open and survive an `exec`, as inherited ones do and as none that
+    // the standard library opens does. The call checks that they are pipes, and works on duplicates.
     unsafe { jobserver::Client::from_env_ext(true) }.client.ok()
+}
+
+/// When `make` has closed the descriptors that it names, the program's own files get their numbers.
+#[cfg(all(feature = "jobserver", unix))]
+#[allow(unsafe_code)]
+fn names_only_inherited_descriptors() -> bool {
+    use std::ffi::c_int;
+
+    // These are the same on every Unix.
+    const F_GETFD: c_int = 1;
+    const FD_CLOEXEC: c_int = 1;
+    unsafe extern "C" {
+        fn fcntl(descriptor: c_int, command: c_int, ...) -> c_int;
+    }
+    // SAFETY: this command takes no further argument and changes nothing. For a number that is not
+    // open it returns -1, which has the flag's bit set.
+    let is_inherited = |descriptor| unsafe { fcntl(descriptor, F_GETFD) } & FD_CLOEXEC == 0;
+
+    // The first variable that is set counts, and in it the last option of the newer spelling.
+    let names = ["CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"];
+    let flags = names.into_iter().find_map(env::var_os).unwrap_or_default();
+    let flags = flags.to_string_lossy();
+    let options = ["--jobserver-auth=", "--jobserver-fds="];
+    let rest = options
+        .into_iter()
+        .find_map(|option| flags.rsplit_once(option));
+    let value = rest
+        .and_then(|(_, rest)| rest.split(' ').next())
+        .unwrap_or_default();
+    value.starts_with("fifo:")
+        || value
+            .split(',')
+            .all(|number| number.parse().is_ok_and(is_inherited))
 }

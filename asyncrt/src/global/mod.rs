@@ -31,7 +31,7 @@ impl DeviceRef {
     /// | `ASYNCRT_THREADS`, or else `RAYON_NUM_THREADS` | The number of workers, unless the program gave one. |
     /// | `ASYNCRT_SEED` | Makes it a [seeded](DeviceBuilder::seeded) device, whatever the program asked for. |
     /// | `ASYNCRT_TRACE` | With the `profile` feature: the file to which its trace is written at exit. |
-    /// | `MAKEFLAGS`, `CARGO_MAKEFLAGS` | With the `jobserver` feature: the jobserver to join. The program must not have closed the descriptors that they name. |
+    /// | `MAKEFLAGS`, `CARGO_MAKEFLAGS` | With the `jobserver` feature: the jobserver to join. File descriptors that this process did not inherit are left alone. |
     ///
     /// A value that makes no sense is reported once on stderr, and ignored.
     ///
@@ -141,6 +141,8 @@ impl DeviceBuilder {
         let _opening = Opening(&opening);
 
         let mut builder = self.workers_only(true);
+        // If the open fails, a start hook may be waiting for our lock.
+        builder.drop_waits = false;
         (builder.threads.on_panic).get_or_insert_with(|| Arc::new(drop));
         let seed = environment::seed();
         if let Some(seed) = seed {

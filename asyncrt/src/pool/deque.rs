@@ -73,7 +73,9 @@ unsafe impl Send for Retired {}
 
 impl Drop for Retired {
     fn drop(&mut self) {
-        // SAFETY: it came from `Buffer::new`, and is dropped only when no thief can reach it.
+        // SAFETY: `Buffer::new` leaked this box, and one `Retired` is made for each buffer. That is
+        // dropped either with the `Stealer`, which every thief borrows, or by `free_retired`, which has
+        // replaced the buffer, fenced and seen no thief `reading`: a later one loads the replacement.
         let mut buffer = unsafe { Box::from_raw(self.0.as_ptr()) };
         // Lets loom see the free as a write.
         #[cfg(loom)]
@@ -366,7 +368,9 @@ impl Stealer {
             Relaxed,
         );
         won.ok()?;
-        // SAFETY: `head` had not moved, so the slots held these entries, and we won them.
+        // SAFETY: the entries lay below the tail that we loaded, so `push` stored them. `head` has not
+        // moved since before that load, so the owner has not reused their slots and no thief has won
+        // them; and the owner's `pop` keeps only an entry beyond our reach. Our CAS made them ours.
         let mut tasks = taken[..count].iter().map(|&entry| unsafe { adopt(entry) });
         let oldest = tasks.next();
         tasks.rev().for_each(|task| own.push(task));

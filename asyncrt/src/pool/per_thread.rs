@@ -53,6 +53,10 @@ impl<'a, T: Send> PerThread<'a, T> {
     ///
     /// `f` may fork, wait and call `with` again. A call that finds the thread's value in use gets
     /// another, which is also kept and collected. If `f` panics, the value is kept as `f` left it.
+    ///
+    /// # Panics
+    /// It may if it is called from the destructor of a thread-local, which aborts the process. To
+    /// tidy up as a thread ends, use [`on_thread_stop`](crate::DeviceBuilder::on_thread_stop).
     pub fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
         struct Loan<'a, T>(&'a Mutex<Vec<Box<T>>>, Option<Box<T>>);
         impl<T> Drop for Loan<'_, T> {

@@ -31,7 +31,8 @@ pub(crate) struct Pool {
     pub(super) lane_count: AtomicUsize,
     /// How many spare threads should stand down. Written under the lock.
     pub(super) surplus: AtomicUsize,
-    /// Raised when the injector or some worker's mail may have work, and always with a jobserver.
+    /// Raised when a task is put in the injector or in some worker's mail, and always with a
+    /// jobserver. It is only a prompt: a worker that misses it finds the task by count.
     pub(super) attention: Attention,
     /// How many tasks are in the workers' mail.
     ///
@@ -54,6 +55,8 @@ pub(super) struct State {
     pub(super) lanes: Vec<Arc<Lane>>,
     /// The lanes that no thread has, last to be taken first.
     pub(super) free_lanes: Vec<(Arc<Lane>, Deque)>,
+    /// The indices of the workers that have no thread at the moment, and may yet get one.
+    pub(super) absent: Vec<usize>,
     /// The indices of the workers that were given up without having run.
     pub(super) abandoned: Vec<usize>,
     /// How many threads can really run at once.
@@ -98,6 +101,7 @@ impl Pool {
             state: CachePadded::new(Mutex::new(State {
                 lanes,
                 free_lanes,
+                absent: Vec::new(),
                 abandoned: Vec::new(),
                 cpus: sync::cpu_count(),
                 sleepers: Sleepers::default(),

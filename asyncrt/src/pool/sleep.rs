@@ -7,8 +7,9 @@
 //!
 //! 1. If any thread is awake, then one is searching, or none is asleep, or one sleeper is the
 //!    *watcher*, which wakes at least once a millisecond to look at every queue.
-//! 2. If no thread is awake, then no task is queued. (If a jobserver refuses the pool even one
-//!    token, there is a watcher instead.)
+//! 2. If no thread is awake, then no task is queued that a sleeper could run. (If a jobserver refuses
+//!    the pool even one token, there is a watcher instead.) Mail for a worker that is blocked, or has
+//!    no thread yet, waits for that worker.
 //!
 //! # A push inside the pool
 //!
@@ -163,7 +164,7 @@ impl Pool {
             if self.has_work(state) || state.tokens.as_ref().is_some_and(wants_token) {
                 self.wake_any(state);
                 starved = state.sleepers.awake == 0 && state.tokens.is_some();
-            } else if state.ledger.quiet() {
+            } else if !self.has_mail_for_absent(state) && state.ledger.quiet() {
                 let asleep = state.sleepers.asleep.iter();
                 let residents = asleep.filter(|s| s.idle_in == IdleIn::MainLoop);
                 residents.for_each(|sleeper| sleeper.signal.set());
@@ -191,6 +192,11 @@ impl Pool {
             sleeper.signal.unpark();
             self.publish(state);
         }
+    }
+
+    fn has_mail_for_absent(&self, state: &State) -> bool {
+        let has_mail = |&index: &usize| self.workers[index].mail.has_work();
+        state.absent.iter().any(has_mail)
     }
 
     /// As `settle`, first waking a thread if there is work that nobody is searching for.

@@ -15,7 +15,8 @@ const ASLEEP: usize = 1;
 /// No sleeper is the watcher.
 const UNWATCHED: usize = 2;
 /// One more thread could not run: every CPU has one, or a jobserver token is awaited. A push wakes
-/// nobody then. Some thread is awake, so the watcher or a searcher is on duty.
+/// nobody then. Some thread is awake, so a searcher or the watcher is on duty, unless nobody sleeps and
+/// `ASLEEP` stands for a vacancy: then the task waits until an awake thread comes to it or blocks.
 const CROWDED: usize = 4;
 /// One searching thread. The flags above change only under the lock; this count changes freely.
 const SEARCHER: usize = 8;

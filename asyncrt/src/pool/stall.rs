@@ -19,7 +19,7 @@ use super::context::{self, Call, Frame};
 use super::ledger::Activity;
 use super::notice::{self, Notice};
 use super::scheduler::Scheduler;
-use super::wait::{Mode, PATIENCE, Wait};
+use super::wait::{DeviceId, Mode, PATIENCE, Wait};
 use crate::diagnostic::{Diagnostic, ErrorKind};
 use crate::sync::{Arc, has_passed, local};
 
@@ -32,8 +32,8 @@ const AFTERMATH: Duration = Duration::from_millis(250);
 const BLOCK_ON_STALLS: u32 = 4;
 
 local! {
-    /// The end of the aftermath of this thread's last stall, and [`Activity::resumed`] at that stall.
-    static LAST_STALL: Cell<Option<(Instant, usize)>> = Cell::new(None);
+    /// The end of the aftermath of this thread's last stall, its device, and [`Activity::resumed`] then.
+    static LAST_STALL: Cell<Option<(Instant, DeviceId, usize)>> = Cell::new(None);
 }
 
 /// When a device will have stood still for long enough, and its counts when it stopped.
@@ -47,7 +47,7 @@ impl Standstill {
 
     /// Notes whether the device is `stuck` now, and returns whether to give up. `backlog` says
     /// whether more waits may be lined up behind this one.
-    fn is_final(&self, stuck: bool, backlog: bool, activity: Activity) -> bool {
+    fn is_final(&self, device: DeviceId, stuck: bool, backlog: bool, activity: Activity) -> bool {
         let counts = (activity.started, activity.resumed);
         let earlier = self.0.take().filter(|&(_, seen)| seen == counts);
         if !stuck {
@@ -55,11 +55,13 @@ impl Standstill {
         }
         let now = Instant::now();
         let (deadline, _) = earlier.unwrap_or((now + PATIENCE, counts));
-        let same_stall = |(until, resumed)| resumed == activity.resumed && !has_passed(Some(until));
+        let same_stall = |(until, stalled, resumed)| {
+            (stalled, resumed) == (device, activity.resumed) && !has_passed(Some(until))
+        };
         if has_passed(Some(deadline))
             || (backlog && LAST_STALL.with(Cell::get).is_some_and(same_stall))
         {
-            LAST_STALL.with(|last| last.set(Some((now + AFTERMATH, activity.resumed))));
+            LAST_STALL.with(|last| last.set(Some((now + AFTERMATH, device, activity.resumed))));
             return true;
         }
         self.0.set(Some((deadline, counts)));
@@ -137,7 +139,10 @@ impl<'a> Watchdog<'a> {
         let accounts = frame.runner.accounts();
         let now = accounts.activity();
         let stuck = now.out_of_threads && !now.running && !now.imminent;
-        if !self.uncovered.is_final(stuck, now.queued, now) {
+        if !self
+            .uncovered
+            .is_final(frame.device, stuck, now.queued, now)
+        {
             return;
         }
         let message = format!(
@@ -168,7 +173,7 @@ impl<'a> Watchdog<'a> {
         let scheduler = holds_up_another.then(self.scheduler).flatten();
         let now = scheduler.map_or_else(Activity::default, |scheduler| scheduler.activity());
         let stuck = holds_up_another && !now.running && !now.queued && !now.held;
-        if self.nested.is_final(stuck, true, now) {
+        if self.nested.is_final(self.wait.device, stuck, true, now) {
             let message = format!(
                 "this wait cannot end: its task runs on top of another call on the same thread (as on \
                  a single-threaded or closed device, or in `donate_until`), that call cannot go on \

@@ -125,6 +125,11 @@ impl Worker {
     pub(super) fn hand_over_tasks(&self) {
         while let Some(task) = self.deque.pop_oldest() {
             self.pool.injector.push(task);
+            if HAS_CLOCK {
+                // ORDERING: pairs with the fence in `Attention::lower_unless`.
+                std::sync::atomic::fence(crate::sync::SeqCst);
+                self.pool.attention.raise();
+            }
         }
         self.deque.shrink();
     }

@@ -4,6 +4,9 @@ use std::io;
 
 pub(crate) use os::{confine_this_thread, thread_cpus};
 
+/// The most that a kernel can be built for. `cpu_set_t` has room for only 1,024.
+const MAX_CPUS: usize = 8192;
+
 /// The CPUs that any of the process's threads may use, in ascending order.
 ///
 /// Linux keeps a mask for each thread, and none for the process. A thread starts with the mask of
@@ -26,16 +29,33 @@ pub(super) fn unconfined<R>(f: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Runs on each CPU in turn, so that whichever thread was there has been switched out. Returns
-/// whether it reached all of them.
+/// Runs on each online CPU in turn, so that whichever thread was there has been switched out. Returns
+/// whether it reached all of them, which a cpuset or a sandbox can prevent.
+///
+/// The threads' masks would give a shorter list, but they cannot be read all at once, or always.
 pub(super) fn visit_every_cpu() -> bool {
-    let (Ok(own), Ok(all)) = (thread_cpus(), process_cpus()) else {
+    let (Ok(own), Some(online)) = (thread_cpus(), online_cpus()) else {
         return false;
     };
-    let visited = all.iter().all(|&cpu| confine_this_thread(&[cpu]).is_ok());
+    let visited = online
+        .iter()
+        .all(|&cpu| confine_this_thread(&[cpu]).is_ok());
     _ = confine_this_thread(&own);
-    // A thread that was given another CPU meanwhile has been switched out on its way there.
+    // A thread that moved to another CPU meanwhile was switched out on its way there, and a CPU that
+    // came online had no thread before.
     visited
+}
+
+/// From the kernel's list, such as `0-3,8`. The C library's count may be only that of our own mask.
+fn online_cpus() -> Option<Vec<usize>> {
+    let list = std::fs::read_to_string("/sys/devices/system/cpu/online").ok()?;
+    let mut cpus = Vec::new();
+    for range in list.trim().split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let last = last.parse().ok().filter(|&last| last < MAX_CPUS)?;
+        cpus.extend(first.parse::<usize>().ok()?..=last);
+    }
+    (!cpus.is_empty()).then_some(cpus)
 }
 
 #[cfg(all(target_os = "linux", not(miri)))]
@@ -44,8 +64,8 @@ mod os {
 
     use libc::{c_ulong, pid_t};
 
-    /// The most that a kernel can be built for. `cpu_set_t` has room for only 1,024.
-    const MAX_CPUS: usize = 8192;
+    use super::MAX_CPUS;
+
     const BITS: usize = c_ulong::BITS as usize;
 
     type Mask = [c_ulong; MAX_CPUS / BITS];
@@ -75,8 +95,7 @@ mod os {
     }
 
     pub(super) fn cpus_of_all_threads() -> io::Result<Vec<usize>> {
-        // SAFETY: the call takes no pointers.
-        let online = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) };
+        let online = super::online_cpus().map(|cpus| cpus.len() as u32);
         let count = |mask: &Mask| mask.iter().map(|word| word.count_ones()).sum::<u32>();
         let listed = || {
             let entries = fs::read_dir("/proc/self/task").into_iter().flatten();
@@ -86,7 +105,7 @@ mod os {
         let main = std::process::id() as pid_t;
         let mut threads = std::iter::once(main).chain(std::iter::once_with(listed).flatten());
         let mut union = mask_of(0)?;
-        while count(&union) as libc::c_long != online
+        while Some(count(&union)) != online
             && let Some(thread) = threads.next()
         {
             // A thread may have ended since it was listed.

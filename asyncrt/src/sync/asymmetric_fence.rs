@@ -6,7 +6,7 @@
 //! Under loom both are plain fences.
 //!
 //! A sandbox may withdraw that call while light fences are in use. The heavy fence then runs on each
-//! CPU in turn: the kernel fences whenever it switches threads, so that has the same effect, at the
+//! online CPU in turn: the kernel fences whenever it switches threads, so that has the same effect, at the
 //! cost of milliseconds. From then on [`is_available`] says no.
 
 use std::sync::atomic::{self, AtomicBool};

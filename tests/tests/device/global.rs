@@ -130,6 +130,10 @@ fn the_global_device_joins_the_jobserver_of_its_environment() {
     use std::os::fd::AsRawFd;
     alone(|| {
         let (mut read, mut write) = std::io::pipe().unwrap();
+        for descriptor in [read.as_raw_fd(), write.as_raw_fd()] {
+            // SAFETY: the descriptor is open, and this only makes it look inherited.
+            assert_eq!(unsafe { libc::fcntl(descriptor, libc::F_SETFD, 0) }, 0);
+        }
         write.write_all(b"+").unwrap();
         let flags = format!(
             "--jobserver-auth={},{}",
@@ -203,5 +207,46 @@ fn a_spawner_that_uses_the_global_device_gets_a_panic_and_not_a_hang() {
         });
         assert!(message.contains("that is opening it"), "{message}");
         assert_eq!(in_task(DeviceRef::global(), || 7), 7);
+    });
+}
+
+#[test]
+#[cfg(all(feature = "jobserver", unix))]
+fn the_programs_own_pipe_is_not_taken_for_a_jobserver() {
+    use std::os::fd::AsRawFd;
+    alone(|| {
+        let (read, write) = std::io::pipe().unwrap();
+        let flags = format!(
+            "--jobserver-auth={},{}",
+            read.as_raw_fd(),
+            write.as_raw_fd()
+        );
+        set_environment(&[("CARGO_MAKEFLAGS", &flags), ("ASYNCRT_THREADS", "3")]);
+        // The pipe is empty, so as a jobserver it would never let three tasks run at once.
+        let started = asyncrt_tests::Counter::new();
+        DeviceRef::global().broadcast(|_| started.meet(3));
+    });
+}
+
+#[test]
+fn a_failed_open_does_not_wait_for_a_hook_that_wants_the_global_device() {
+    alone(|| {
+        set_environment(&[]);
+        let (in_hook, got_one) = (Gate::new(), Gate::new());
+        let (entering, leaving) = (in_hook.clone(), got_one.clone());
+        let builder = CpuDevice::builder().threads(2).on_thread_start(move || {
+            entering.open();
+            _ = DeviceRef::global();
+            leaving.open();
+        });
+        let built = builder.build_global_with(|worker| {
+            if worker.index() == 0 {
+                return std::thread::Builder::new().spawn(|| worker.run()).map(drop);
+            }
+            in_hook.wait();
+            Err(std::io::Error::other("no more"))
+        });
+        assert!(matches!(built, Err(DeviceError::ThreadStart { .. })));
+        got_one.wait();
     });
 }

@@ -8,5 +8,6 @@ mod own_threads;
 #[cfg(target_os = "linux")]
 mod resident;
 mod stale;
+mod stalls;
 #[cfg(target_os = "linux")]
 mod surroundings;

@@ -123,3 +123,26 @@ fn workers_only_starts_a_spare_for_a_wait_for_values_alone() {
         assert_eq!(on_a_spare, None);
     });
 }
+
+#[test]
+fn a_task_for_a_worker_that_starts_after_the_close_is_not_lost() {
+    watchdog(|| {
+        let mut workers = Vec::new();
+        let spawn = |worker| {
+            workers.push(worker);
+            Ok(())
+        };
+        let device = CpuDevice::builder().threads(3).build_with(spawn).unwrap();
+        let (handle, log) = (device.handle(), Log::new());
+        let [first, second, third] = workers.try_into().unwrap();
+        let first = thread::spawn(|| first.run());
+        let note = move |log: Log<_>| move || log.push(handle.worker_index());
+        device.add_task_on(1, note(log.clone()));
+        device.shutdown_in_background();
+        thread::sleep(Duration::from_millis(20));
+        second.run();
+        first.join().unwrap();
+        third.enter(|| handle.add_task_on(0, note(log.clone())));
+        assert_eq!(log.take(), [Some(1), None]);
+    });
+}

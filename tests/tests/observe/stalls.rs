@@ -1,6 +1,5 @@
 //! Stall reports.
 
-use std::process::Command;
 use std::sync::Mutex;
 use std::thread::{self, sleep};
 use std::time::Duration;
@@ -250,7 +249,7 @@ fn hangs(device: DeviceRef) {
 
 #[test]
 fn a_hung_test_prints_the_report() {
-    let mut child = Command::new(std::env::current_exe().unwrap());
+    let mut child = asyncrt_tests::this_binary();
     child.args(["stalls::hangs", "--exact", "--ignored", "--nocapture"]);
     let output = watchdog(move || child.output().unwrap());
     let stderr = String::from_utf8_lossy(&output.stderr);

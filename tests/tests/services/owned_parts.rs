@@ -1,6 +1,5 @@
 //! The user's things that a device owns. Whichever call lets go of the device last drops them.
 
-use crate::HOUR;
 use asyncrt::{CpuDevice, DeviceBuilder, Task, WorkQueue};
 use asyncrt_tests::{Counter, OnDrop, watchdog};
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -47,14 +46,15 @@ unsafe impl GlobalAlloc for Part {
 
 #[test]
 fn a_panic_in_a_part_s_destructor_does_not_reach_the_caller() {
-    let uses: [fn(DeviceBuilder, Part) -> DeviceBuilder; 5] = [
+    let uses: &[fn(DeviceBuilder, Part) -> DeviceBuilder] = &[
         DeviceBuilder::work_queue,
         DeviceBuilder::allocator,
         |builder, part| builder.on_thread_start(move || part.keep()),
         |builder, part| builder.on_thread_stop(move || part.keep()),
-        |builder, part| builder.on_stall(HOUR, move |_| part.keep()),
+        #[cfg(feature = "profile")]
+        |builder, part| builder.on_stall(crate::HOUR, move |_| part.keep()),
     ];
-    for give in uses {
+    for &give in uses {
         watchdog(move || {
             let drops = Counter::new();
             let builder = give(CpuDevice::builder().threads(1), Part(drops.clone()));

@@ -1,6 +1,10 @@
 //! When the system refuses a thread, work still runs or fails visibly. The tests limit the address
 //! space, so that only so many very large stacks fit.
-#![cfg(all(target_pointer_width = "64", not(asyncrt_no_cache)))]
+#![cfg(all(
+    target_os = "linux",
+    target_pointer_width = "64",
+    not(asyncrt_no_cache)
+))]
 
 use crate::common::*;
 use asyncrt::{CpuDevice, DeviceBuilder, ErrorKind};

@@ -54,9 +54,9 @@ struct Share {
 }
 
 /// Frees a job's share, if it was admitted. The job's callback drops it before the value is ready.
-struct Release(Limiter, Arc<Share>);
+struct Refund(Limiter, Arc<Share>);
 
-impl Drop for Release {
+impl Drop for Refund {
     fn drop(&mut self) {
         if self.1.admitted.load(Relaxed) {
             self.0.update(|queue| {
@@ -111,8 +111,8 @@ impl Limiter {
         f: impl FnOnce() -> Result<R> + Send + 'static,
     ) -> AsyncValueRef<R> {
         let (f, share) = (Box::new(f), Share::new(weight));
-        let release = Release(self.clone(), share.clone());
-        let (callback, value) = callback(self.0.device, release, |_| f());
+        let refund = Refund(self.clone(), share.clone());
+        let (callback, value) = callback(self.0.device, refund, |_| f());
         self.push(Job { share, callback });
         value
     }
@@ -151,8 +151,8 @@ impl Limiter {
         f: impl FnOnce() -> Result<R> + Send + 'static,
     ) -> AsyncValueRef<R> {
         let share = Share::new(weight);
-        let release = Release(self.clone(), share.clone());
-        group.enqueue(self.0.device, release, Box::new(f), |callback| {
+        let refund = Refund(self.clone(), share.clone());
+        group.enqueue(self.0.device, refund, Box::new(f), |callback| {
             let (limiter, arrival) = (self.clone(), self.push(Job { share, callback }));
             Some(move || {
                 if let Some(job) = limiter.update(|queue| queue.held.remove(&arrival)) {

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use super::frame::{self, Claim, Frame, Subject};
 use super::reentry::key_code;
-use super::run::is_passing;
+use super::run::comes_from_passing;
 use super::table::Table;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::stack;
@@ -53,7 +53,8 @@ type Hasher = std::hash::BuildHasherDefault<std::hash::DefaultHasher>;
 /// [`Cancelled`](ErrorKind::Cancelled), [`Limit`](ErrorKind::Limit) and
 /// [`TimedOut`](ErrorKind::TimedOut). Those go to the caller whose function failed, and the next
 /// caller runs its own. A computation that gets one from `get_or_compute` ends with it too, even if
-/// it swallows it.
+/// it swallows it. One from any other call counts only if the function returns it, be it as a note or
+/// a cause of its own error.
 ///
 /// # Cycles
 ///
@@ -210,7 +211,7 @@ impl<K, V> OnceMap<K, V> {
             let mut frame = Frame::new(subject, caller);
             let result = self.compute(&frame, subject, site, f);
             if let Err(error) = &result
-                && is_passing(error)
+                && comes_from_passing(error)
             {
                 return Some(error.clone());
             }

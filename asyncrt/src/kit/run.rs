@@ -91,7 +91,7 @@ pub(super) fn is_passing(error: &Diagnostic) -> bool {
 
 /// Whether `error` is passing, or has such an error among its first notes and causes. They are
 /// not all read, because each link of a chain can add one.
-fn comes_from_passing(error: &Diagnostic) -> bool {
+pub(super) fn comes_from_passing(error: &Diagnostic) -> bool {
     const READ: usize = 32;
     let mut found = vec![error];
     for next in 0..READ {

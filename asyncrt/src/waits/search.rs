@@ -79,7 +79,7 @@ impl<V: Vertex> Search<V> {
     }
 
     /// Takes the path's vertices from `depth` on out of the search for good.
-    pub(super) fn finish_from(&mut self, depth: usize) {
+    fn finish_from(&mut self, depth: usize) {
         for (vertex, _) in self.path.drain(depth..) {
             self.visits.insert(vertex.id(), Visit::Finished(vertex));
         }
@@ -95,6 +95,7 @@ impl<V: Vertex> Search<V> {
 
 /// Cycles that share no vertex, in a graph that lists the edges of each. Every other cycle
 /// overlaps one of them. Each starts at its least vertex.
+#[cfg(any(feature = "profile", feature = "tracing"))]
 pub(crate) fn disjoint_cycles(edges: &[&[usize]]) -> Vec<Vec<usize>> {
     #[derive(Clone)]
     struct Listed<'a>(&'a [&'a [usize]], usize);

@@ -56,6 +56,8 @@ fn a_passing_failure_ends_its_callers_and_is_forgotten() {
         error_kind(map.get_or_compute(&0, swallows)),
         ErrorKind::Cancelled
     );
+    let wrapped = Diagnostic::new("mine").with_note(Diagnostic::cancelled());
+    assert!(map.get_or_compute(&0, || Err(wrapped)).is_err());
     assert!(map.is_empty());
     assert_eq!(map.get_or_compute(&0, || Ok(5)).unwrap(), &5);
 }

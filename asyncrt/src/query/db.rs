@@ -125,13 +125,18 @@ pub(super) struct Workspace {
 impl Workspace {
     #[inline]
     pub(super) fn tally(&mut self, node: Node<'_>) -> &mut Tally {
+        #[cold]
+        fn lengthen(tallies: &mut Vec<Tally>, len: usize) {
+            tallies.resize(len, Tally::default());
+        }
         let number = node.number() as usize;
         if self.tallies.len() <= number {
-            self.tallies.resize(number + 1, Tally::default());
+            lengthen(&mut self.tallies, number + 1);
         }
         &mut self.tallies[number]
     }
 
+    #[inline(never)]
     pub(super) fn note_use(&mut self, engine: &Engine, node: Node<'_>) {
         const BATCH: usize = 256;
         self.used.push((node.number(), node.id()));

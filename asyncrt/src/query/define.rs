@@ -244,7 +244,7 @@ impl<K: Key, V: Value> Query<K, V> {
     }
 
     /// Returns whether `new` differs from what was there.
-    #[inline]
+    #[inline(always)]
     fn store(&self, mut vacancy: Vacancy<'_>, new: Result<V>) -> bool {
         let place = vacancy.value(&self.tag);
         let Some(old) = place else {
@@ -254,6 +254,7 @@ impl<K: Key, V: Value> Query<K, V> {
         self.replace(old, new)
     }
 
+    #[inline(never)]
     fn replace(&self, old: &mut Result<V>, new: Result<V>) -> bool {
         let same = self.same(old, &new);
         discard(std::mem::replace(old, new));

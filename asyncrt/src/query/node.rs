@@ -23,7 +23,7 @@ use super::trace::{Id, Trace};
 use crate::sync::{Acquire, AtomicU32, RaceCheck, Relaxed, Release, capacity};
 
 /// How many of a node's readers are listed in the node itself.
-const INLINE_READERS: usize = capacity(6, 1);
+const INLINE_READERS: usize = capacity(5, 1);
 
 /// A number whose meaning never depends on its own ordering.
 ///
@@ -94,7 +94,7 @@ impl Default for History {
     }
 }
 
-/// What follows the head: [`History`] for a query, and `()` for an input.
+/// What comes before the head: [`History`] for a query, and `()` for an input.
 pub(super) trait Extra: Default + 'static {
     const IS_HISTORY: bool;
 }
@@ -151,10 +151,11 @@ impl<X: Extra, K, V> Tag<X, K, V> {
     }
 }
 
+/// In this order a small key fills the gap after the head, and a hit reads one stretch of memory.
 #[repr(C)]
 pub(super) struct Slot<X, K, V> {
-    pub(super) head: Head,
     pub(super) extra: X,
+    pub(super) head: Head,
     key: UnsafeCell<MaybeUninit<K>>,
     value: UnsafeCell<Option<V>>,
     key_race: RaceCheck,
@@ -253,7 +254,7 @@ impl<X: Extra, K, V> Slot<X, K, V> {
 /// A slot whose types are known only by their number.
 #[derive(Clone, Copy)]
 pub(super) struct Node<'s> {
-    slot: NonNull<Head>,
+    slot: NonNull<u8>,
     /// The number above the id. As one word they let a node be passed in two registers.
     name: u64,
     store: PhantomData<&'s Head>,
@@ -270,7 +271,7 @@ impl<'s> Node<'s> {
     /// `slot` must lead to a whole `Slot` of the types that `number` stands for, with a key and a
     /// value that are `Send` and `Sync`. For `'s` it must be neither freed nor borrowed mutably.
     #[inline]
-    pub(super) unsafe fn new(slot: NonNull<Head>, id: Id, number: u32) -> Self {
+    pub(super) unsafe fn new(slot: NonNull<u8>, id: Id, number: u32) -> Self {
         let (name, store) = (u64::from(number) << 32 | u64::from(id), PhantomData);
         Self { slot, name, store }
     }
@@ -282,7 +283,7 @@ impl<'s> Node<'s> {
 
     #[inline]
     pub(super) fn address(self) -> NonNull<u8> {
-        self.slot.cast()
+        self.slot
     }
 
     /// The number of its query or input.
@@ -298,8 +299,10 @@ impl<'s> Node<'s> {
 
     #[inline]
     pub(super) fn head(self) -> &'s Head {
-        // SAFETY: a slot is `repr(C)` and starts with its head, and `new` vouched for it for `'s`.
-        unsafe { self.slot.as_ref() }
+        let offset = usize::from(self.is_query()) * mem::offset_of!(Slot<History, (), ()>, head);
+        // SAFETY: a slot is `repr(C)`, so its head's offset depends only on whether it has a history,
+        // which an odd number stands for. `new` vouched for the slot for `'s`.
+        unsafe { self.slot.add(offset).cast().as_ref() }
     }
 
     #[inline]
@@ -310,10 +313,9 @@ impl<'s> Node<'s> {
     #[inline]
     pub(super) fn history(self) -> &'s History {
         assert!(self.is_query());
-        let offset = mem::offset_of!(Slot<History, (), ()>, extra);
-        // SAFETY: an odd number stands for a slot with a history. The slot is `repr(C)`, so that
-        // field's offset does not depend on the types of the later ones.
-        unsafe { self.slot.byte_add(offset).cast().as_ref() }
+        // SAFETY: an odd number stands for a slot with a history, and a slot is `repr(C)` and starts
+        // with that. `new` vouched for the slot for `'s`.
+        unsafe { self.slot.cast().as_ref() }
     }
 
     #[inline]

@@ -75,7 +75,7 @@ impl Readers {
     }
 
     /// Notes that `reader` reads what is in `new`, and no longer what is in `old`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn update<'a>(
         &self,
         store: &Store,
@@ -85,11 +85,7 @@ impl Readers {
         mut new: Span<'a>,
     ) {
         if !old.is_empty() {
-            let gone;
-            (gone, new) = old.without_common_ends(new);
-            for read in gone.reads() {
-                self.remove(changes, store.node(read), reader);
-            }
+            new = self.remove_old(store, changes, reader, old, new);
         }
         for read in new.reads() {
             let inline = &store.node(read).head().readers;
@@ -97,6 +93,23 @@ impl Readers {
                 self.note(changes, read, reader);
             }
         }
+    }
+
+    /// Returns the part of `new` that has to be added.
+    #[inline(never)]
+    fn remove_old<'a>(
+        &self,
+        store: &Store,
+        changes: &mut Changes,
+        reader: Id,
+        old: Span<'a>,
+        new: Span<'a>,
+    ) -> Span<'a> {
+        let (gone, added) = old.without_common_ends(new);
+        for read in gone.reads() {
+            self.remove(changes, store.node(read), reader);
+        }
+        added
     }
 
     pub(super) fn remove(&self, changes: &mut Changes, read: Node<'_>, reader: Id) {

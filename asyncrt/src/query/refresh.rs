@@ -119,7 +119,7 @@ impl Db<'_> {
     }
 
     /// Notes that the function has been called, and whether its result was stored.
-    #[inline]
+    #[inline(always)]
     pub(super) fn count_run(&self, node: Node<'_>, is_stored: bool, is_limited: bool) {
         self.with_workspace(|workspace| {
             workspace.tally(node).runs += 1;

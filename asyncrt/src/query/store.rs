@@ -55,10 +55,11 @@ impl Chunk {
     fn new<X: Extra, K: Stored, V: Stored>(tag: &Tag<X, K, V>, pages: usize) -> Self {
         let stride = size_of::<Slot<X, K, V>>();
         let pages = pages.min(CHUNK_BYTES / stride / PAGE as usize).max(1);
-        let slots: Box<[Slot<X, K, V>]> = (0..pages * PAGE as usize)
-            .map(|_| Slot::default())
-            .collect();
-        let slots = NonNull::from(Box::leak(slots));
+        let mut slots = Vec::with_capacity(pages * PAGE as usize);
+        #[cfg(target_os = "linux")]
+        map_in(slots.spare_capacity_mut());
+        slots.resize_with(pages * PAGE as usize, Slot::<X, K, V>::default);
+        let slots = NonNull::from(Box::leak(slots.into_boxed_slice()));
         Self {
             slots: NonNull::slice_from_raw_parts(slots.cast(), slots.len()),
             free: |slots| {
@@ -72,6 +73,20 @@ impl Chunk {
             number: tag.number(),
             pages: Vec::with_capacity(pages),
         }
+    }
+}
+
+/// Asks for the memory in one system call, which costs less than a fault for each 4 KiB of it. It is
+/// only a hint.
+#[cfg(target_os = "linux")]
+fn map_in<T>(memory: &mut [T]) {
+    const ALIGNMENT: usize = 4 << 10;
+    let start = memory.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(ALIGNMENT);
+    let len = size_of_val(memory).saturating_sub(skipped) / ALIGNMENT * ALIGNMENT;
+    if len >= 8 * ALIGNMENT {
+        // SAFETY: the range is inside `memory`, and this advice changes none of its contents.
+        unsafe { libc::madvise(start.add(skipped).cast(), len, libc::MADV_POPULATE_WRITE) };
     }
 }
 
@@ -202,7 +217,7 @@ impl Store {
         // SAFETY: by invariants 1 and 2 this is one of a page's slots, whose types are those of
         // `number`, and which stays shared and alive while we are borrowed. `Chunk::new` takes only
         // types that are `Send` and `Sync`.
-        Some(unsafe { Node::new(slots.add((id % PAGE) as usize * stride).cast(), id, number) })
+        Some(unsafe { Node::new(slots.add((id % PAGE) as usize * stride), id, number) })
     }
 
     #[inline]

@@ -13,6 +13,9 @@ use crate::probe::probe;
 use crate::sync::{Arc, spin_for};
 
 const SPIN: Duration = Duration::from_micros(50);
+/// How long an owner leaves its thief in peace before it steals back. A theft costs both about half
+/// of that, so the last crumbs of a half are not worth taking.
+const STEAL_BACK_AFTER: Duration = Duration::from_nanos(1500);
 /// A nap or a short block lasts this share of the time that has been slept before it, within bounds.
 const NAP_DIVISOR: u32 = 4;
 const LONGEST_NAP: Duration = Duration::from_millis(50);
@@ -84,7 +87,7 @@ pub(crate) fn wait_for_thief(owner: &Forker, theft: &Theft) {
     probe!(let _pause = crate::probe::pause());
     let device = DeviceRef::from_id(context::worker_device());
     let mut idle = Idle::default();
-    while !theft.is_done() {
+    while !(theft.is_done() || spin_for(STEAL_BACK_AFTER, || theft.is_done())) {
         if let Some(descendant) = theft.steal_back(owner) {
             device.with_task_stack(|| descendant.run());
             idle = Idle::default();

@@ -44,6 +44,7 @@ use crate::pool::{DeviceId, Signal, Wait, Worker, context};
 use crate::probe::probe;
 use crate::sync::{
     Arc, AtomicBool, CachePadded, Mutex, Relaxed, SeqCst, capacity, fence, local, spin_for,
+    yield_now,
 };
 use crate::task::{self, Runnable};
 
@@ -470,6 +471,11 @@ impl Tasks {
         let mut idle = Idle::default();
         let mut polls = 0_u32;
         let mut worth_a_look = || {
+            if self.owner == Owner::Waits {
+                // We are one thread more than the pool was made for, and may have a worker's CPU.
+                yield_now();
+                return self.busy.units() == 0 || self.can_help();
+            }
             polls = polls.wrapping_add(1);
             self.busy.units() == 0 || (polls.is_multiple_of(POLLS_PER_LOOK) && self.can_help())
         };
@@ -546,6 +552,10 @@ impl Ticket for Tasks {
                 let index = if vacant { 0 } else { self.choose_queue() };
                 self.work(index, may_leave);
             });
+            if self.owner == Owner::Waits && self.parallel && self.busy.units() == 0 {
+                // The owner may be spinning for this CPU.
+                yield_now();
+            }
         }
     }
 }

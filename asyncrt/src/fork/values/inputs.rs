@@ -31,7 +31,7 @@ pub trait Hold<'scope, Values> {
     fn hold(self, store: &'scope Store) -> Self::Held;
 }
 
-pub trait Held<'scope>: Send + 'scope {
+pub trait Held<'scope>: Copy + Send + Sync + 'scope {
     type Values;
 
     /// Gives the same nodes each time, in order.
@@ -105,6 +105,14 @@ impl<'scope> Hold<'scope, &'scope Self> for AnyAsyncValueRef {
 #[derive(Debug)]
 pub struct Typed<'scope, T>(ScopedValue<'scope, AnyAsyncValueRef>, PhantomData<T>);
 
+impl<T> Clone for Typed<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Typed<'_, T> {}
+
 impl<'scope, T: Send + Sync + 'static> ScopedInputs<'scope> for AsyncValueRef<T> {
     type Values = &'scope T;
 }
@@ -146,7 +154,7 @@ impl<'scope, I: ScopedInputs<'scope> + Clone> ScopedInputs<'scope> for &[I] {
 }
 
 impl<'scope, V, I: Hold<'scope, V> + Clone> Hold<'scope, Vec<V>> for &[I] {
-    type Held = Vec<I::Held>;
+    type Held = &'scope [I::Held];
 
     fn hold(self, store: &'scope Store) -> Self::Held {
         self.to_vec().hold(store)
@@ -158,15 +166,15 @@ impl<'scope, I: ScopedInputs<'scope>> ScopedInputs<'scope> for Vec<I> {
 }
 
 impl<'scope, V, I: Hold<'scope, V>> Hold<'scope, Vec<V>> for Vec<I> {
-    type Held = Vec<I::Held>;
+    type Held = &'scope [I::Held];
 
     #[inline]
     fn hold(self, store: &'scope Store) -> Self::Held {
-        self.into_iter().map(|input| input.hold(store)).collect()
+        store.keep_all(self, |input| input.hold(store))
     }
 }
 
-impl<'scope, H: Held<'scope>> Held<'scope> for Vec<H> {
+impl<'scope, H: Held<'scope>> Held<'scope> for &'scope [H] {
     type Values = Vec<H::Values>;
 
     #[inline]
@@ -176,7 +184,7 @@ impl<'scope, H: Held<'scope>> Held<'scope> for Vec<H> {
 
     #[inline]
     fn values(self) -> Self::Values {
-        self.into_iter().map(H::values).collect()
+        self.iter().copied().map(H::values).collect()
     }
 }
 

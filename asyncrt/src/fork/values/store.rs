@@ -227,6 +227,25 @@ impl Store {
         node
     }
 
+    /// Moves a list into the arena. So the thread that made the `Vec` frees it, which is far cheaper
+    /// than leaving that to the one that runs the node.
+    #[inline]
+    pub(super) fn keep_all<I, T: Copy>(&self, items: Vec<I>, mut map: impl FnMut(I) -> T) -> &[T] {
+        let len = items.len();
+        let layout = Layout::array::<T>(len).expect("the inputs fit in memory");
+        let place = match layout.size() {
+            0 => NonNull::<T>::dangling(),
+            _ => self.local().lock().arena.allocate(layout).cast(),
+        };
+        for (at, item) in items.into_iter().enumerate() {
+            let item = map(item);
+            // SAFETY: the block is fresh and has room for `len` of these, and `at` is below that.
+            unsafe { place.add(at).write(item) };
+        }
+        // SAFETY: all `len` are written and never change, and the block lasts as long as we do.
+        unsafe { std::slice::from_raw_parts(place.as_ptr(), len) }
+    }
+
     /// Keeps `item` until the scope ends. Its size must not be zero.
     #[cold]
     fn keep<T: Send + Sync + 'static>(&self, item: T) -> &T {

@@ -139,7 +139,7 @@ fn startable<'s>(all: Node<'s>, call: u32, signal: &Signal) -> Vec<Node<'s>> {
         if node.compute().is_some() && node.is_offered() {
             startable.push(node);
         } else {
-            let is_new = |input: &Node<'_>| input.want(call) && input.outcome().is_none();
+            let is_new = |input: &Node<'_>| input.outcome().is_none() && input.want(call);
             unseen.extend(node.inputs().filter(is_new));
         }
     }

@@ -89,7 +89,7 @@ pub(crate) struct ForkStack {
     pub(super) stealing: Mutex<()>,
     /// The number of open scopes. ORDERING: Relaxed, as only the owner uses it.
     scopes: AtomicUsize,
-    this: Weak<Self>,
+    pub(super) this: Weak<Self>,
 }
 
 impl ForkStack {

@@ -1,10 +1,16 @@
 //! The thief's side of a fork stack: winning a fork or a ticket, and running it.
 
+use std::time::Duration;
+
 use super::origin::Origin;
 use super::stack::{Branch, ForkHeader, ForkStack, Forker};
 use super::tickets::Ticket;
 use crate::pool::signal::Signal;
-use crate::sync::{Acquire, Arc, AtomicBool, Mutex, Relaxed, Release};
+use crate::sync::{Acquire, Arc, AtomicBool, Mutex, Relaxed, Release, spin_for, yield_now};
+
+/// How long a thief that has nothing else to do watches its victim for the next fork. Loops come in
+/// a row, and a search of the pool would look again only after a pause.
+const LINGER: Duration = Duration::from_micros(2);
 
 /// What a thief leaves in the fork's slot.
 pub(crate) struct Theft {
@@ -64,6 +70,8 @@ enum Prize {
         theft: Arc<Theft>,
         /// The fork stack of the thread that won it, which is `theft.thief`.
         forker: *const Forker,
+        /// The stack to watch afterwards.
+        victim: Option<Arc<ForkStack>>,
     },
     Ticket {
         ticket: Arc<dyn Ticket>,
@@ -80,6 +88,7 @@ impl Stolen {
                 origin,
                 theft,
                 forker,
+                victim,
             } => {
                 // SAFETY: `theft` keeps the stack alive, and a `Stolen` is not `Send`, so this is
                 // the thread that owned the stack when it stole. Only atomics are reached this way.
@@ -89,6 +98,11 @@ impl Stolen {
                 forker.with_origin(origin, || unsafe { ((*fork).run)(fork) });
                 // From here on the fork's frame may be gone, but the theft is ours too.
                 theft.finish();
+                if let Some(victim) = victim {
+                    // A caller from outside the pool may be waiting for this CPU to make that fork.
+                    yield_now();
+                    spin_for(LINGER, || victim.has_work());
+                }
             }
             Prize::Ticket { ticket, may_leave } => ticket.redeem(may_leave),
         }
@@ -99,13 +113,14 @@ impl Forker {
     /// For a thread that is free to run anything: takes a ticket from `victim`, or else its oldest
     /// fork from `depth` up.
     pub(crate) fn steal(&self, victim: &ForkStack, depth: usize) -> Option<Stolen> {
-        Self::steal_ticket(victim, 0, true).or_else(|| self.steal_fork(victim, depth))
+        Self::steal_ticket(victim, 0, true)
+            .or_else(|| self.steal_fork(victim, depth, !std::ptr::eq(victim, &self.stack)))
     }
 
     /// For a thread that waits for the frame below `branch`, and makes sure that it still lasts.
     pub(crate) fn steal_from(&self, branch: &Branch) -> Option<Stolen> {
         Self::steal_ticket(&branch.stack, branch.level, false)
-            .or_else(|| self.steal_fork(&branch.stack, branch.depth))
+            .or_else(|| self.steal_fork(&branch.stack, branch.depth, false))
     }
 
     fn steal_ticket(victim: &ForkStack, level: usize, may_leave: bool) -> Option<Stolen> {
@@ -113,7 +128,7 @@ impl Forker {
         Some(Stolen(Prize::Ticket { ticket, may_leave }))
     }
 
-    fn steal_fork(&self, victim: &ForkStack, depth: usize) -> Option<Stolen> {
+    fn steal_fork(&self, victim: &ForkStack, depth: usize, linger: bool) -> Option<Stolen> {
         victim.oldest(depth)?;
         let theft = Arc::new(Theft {
             thief: self.branch(),
@@ -143,6 +158,7 @@ impl Forker {
             origin: origin.copied().unwrap_or(Origin::NONE),
             theft,
             forker: self,
+            victim: linger.then(|| victim.this.upgrade()).flatten(),
         }))
     }
 }

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::{Diagnostic, ErrorKind, Result, waits};
+use crate::{Diagnostic, ErrorKind, Result};
 
 /// A longer cycle is cut short in the message. Its keys are always complete.
 const MOST_SHOWN: usize = 16;
@@ -150,16 +150,22 @@ impl Graph {
         let mut stuck = vec![true; self.len()];
         order.iter().for_each(|&node| stuck[node as usize] = false);
         // Each node that was left out has an input that was, and following those closes a cycle.
-        let first_stuck = |node| {
-            let inputs = self.inputs(node).iter();
+        let next = |&node: &usize| {
+            let inputs = self.inputs(node as u32).iter();
             inputs
                 .map(|&input| input as usize)
                 .find(|&input| stuck[input])
         };
-        let edges: Vec<_> = (0..self.len() as u32).map(first_stuck).collect();
-        let edges: Vec<_> = edges.iter().map(Option::as_slice).collect();
-        let cycle = waits::disjoint_cycles(&edges).into_iter().next();
-        Some(cycle.expect("only a cycle keeps nodes out of the order"))
+        // After as many steps as there are nodes, the walk is on the cycle.
+        let walk = |from| std::iter::successors(from, next);
+        let start = walk(stuck.iter().position(|&stuck| stuck)).nth(self.len())?;
+        let members = |from| {
+            let rest = walk(Some(from))
+                .skip(1)
+                .take_while(move |&node| node != from);
+            std::iter::once(from).chain(rest)
+        };
+        Some(members(members(start).min()?).collect())
     }
 }
 

@@ -45,3 +45,7 @@ mod architecture {}
 #[cfg(all(doctest, feature = "query"))]
 #[doc = include_str!("../../docs/queries.md")]
 mod queries {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/borrowing.md")]
+mod borrowing {}

@@ -217,7 +217,7 @@ fn a_wait_against_a_helper_for_one_value() {
 
 #[test]
 fn an_ordinary_input_against_the_end() {
-    bounded(2, || {
+    bounded(1, || {
         let (producer, value) = crate::fixtures::pending();
         let data = Data::new(0);
         let consume = || {

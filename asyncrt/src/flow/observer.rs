@@ -11,10 +11,10 @@ use std::task::{Context, Poll, Waker};
 
 use pin_project_lite::pin_project;
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::pool::context;
 use crate::sync::{Arc, local};
-use crate::value::AnyAsyncValueRef;
+use crate::value::{AnyAsyncValueRef, AsyncValueRef};
 
 /// At which await of a ready value, in one poll, a future on a device yields.
 const BUDGET: u32 = 128;
@@ -150,6 +150,18 @@ pub(crate) fn took(value: &AnyAsyncValueRef) {
     }
     if is_observed() {
         tell(value);
+    }
+}
+
+impl<T: Send + Sync + 'static> AsyncValueRef<T> {
+    /// The payload or the error, or `None` while the value is pending.
+    #[inline]
+    #[must_use]
+    pub fn result(&self) -> Option<Result<&T>> {
+        self.is_ready().then(|| {
+            took(self.as_any());
+            self.outcome()
+        })
     }
 }
 

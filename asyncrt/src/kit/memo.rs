@@ -58,11 +58,11 @@ use crate::waits::Node;
 /// # Passing failures
 ///
 /// A computation that meets [`Cancelled`](crate::ErrorKind::Cancelled), [`Limit`](crate::ErrorKind::Limit) or
-/// [`TimedOut`](crate::ErrorKind::TimedOut), by `.await` or in a blocking call, gives its result to those
+/// [`TimedOut`](crate::ErrorKind::TimedOut), by `.await`, `result` or a blocking call, gives its result to those
 /// who have asked, and is then forgotten: the next caller starts afresh. That holds even if it
 /// swallows the error, and for every computation that goes on to wait for its result. The memo
-/// does not see one that is swallowed in a spawned task or a stolen fork, or is read from a handle
-/// without waiting, nor a result that arrives through `map` or its kin.
+/// does not see one that is swallowed in a spawned task or a stolen fork, or that it learns of only
+/// by `is_error` or `diagnostic`, nor a result that arrives through `map` or its kin.
 ///
 /// # Cycles
 ///

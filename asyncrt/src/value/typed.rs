@@ -184,13 +184,6 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
         boxed_if_large!(waiter, value => then_owned(value, site, waiter));
     }
 
-    /// The payload or the error, or `None` while the value is pending.
-    #[inline]
-    #[must_use]
-    pub fn result(&self) -> Option<Result<&T>> {
-        self.is_ready().then(|| self.outcome())
-    }
-
     /// The payload.
     ///
     /// # Panics

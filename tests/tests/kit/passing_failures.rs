@@ -47,9 +47,10 @@ fn one_that_is_awaited_is_forgotten_however_it_is_wrapped_or_swallowed() {
 }
 
 #[test]
-fn one_that_a_blocking_call_meets_is_forgotten() {
+fn one_that_a_blocking_call_or_a_read_meets_is_forgotten() {
     on_each_device(|device| {
-        let calls: [fn(DeviceRef) -> bool; 5] = [
+        let calls: [fn(DeviceRef) -> bool; 6] = [
+            |device| cancelled(device).result().unwrap().is_err(),
             |device| device.wait(&cancelled(device)).is_err(),
             |device| device.wait_owned(cancelled(device)).is_err(),
             |device| device.donate_until(&cancelled(device)).is_err(),

@@ -49,3 +49,15 @@ pub(crate) fn reject_cfg(name: &str, parameter: &PatType) -> Result<()> {
         None => Ok(()),
     }
 }
+
+/// As [`reject_qualifiers`], and `async` too, with advice on what to do `instead`.
+pub(crate) fn require_plain(name: &str, signature: &Signature, instead: &str) -> Result<()> {
+    reject_qualifiers(name, signature)?;
+    match &signature.asyncness {
+        Some(token) => reject(
+            token,
+            format!("a `{name}` function cannot be `async`: remove it, {instead}"),
+        ),
+        None => Ok(()),
+    }
+}

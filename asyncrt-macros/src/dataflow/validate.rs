@@ -4,7 +4,7 @@ use syn::{Error, Result, Signature};
 
 use super::NAME;
 use super::parse::{Node, Parameter};
-use crate::support::{reject, reject_cfg, reject_qualifiers};
+use crate::support::{reject, reject_cfg, require_plain};
 use crate::types::{first_borrow, first_impl_trait, sized_alternative};
 
 pub(super) fn validate(node: &Node) -> Result<()> {
@@ -42,15 +42,7 @@ pub(super) fn validate(node: &Node) -> Result<()> {
 }
 
 fn check_signature(signature: &Signature) -> Result<()> {
-    reject_qualifiers(NAME, signature)?;
-    if let Some(token) = &signature.asyncness {
-        return reject(
-            token,
-            format!(
-                "a `{NAME}` function cannot be `async`: remove it, or use `device.spawn_future`"
-            ),
-        );
-    }
+    require_plain(NAME, signature, "or use `device.spawn_future`")?;
     if let Some(receiver) = signature.receiver() {
         return reject(
             receiver,

@@ -4,7 +4,7 @@ use syn::{Error, FnArg, GenericParam, Result, Signature, Type};
 
 use super::NAME;
 use super::parse::{KeyPart, Query};
-use crate::support::{reject, reject_cfg, reject_qualifiers};
+use crate::support::{reject, reject_cfg, require_plain};
 use crate::types::{bare, first_borrow, first_impl_trait};
 
 pub(super) fn validate(query: &Query) -> Result<()> {
@@ -29,15 +29,7 @@ pub(super) fn validate(query: &Query) -> Result<()> {
 }
 
 fn check_signature(signature: &Signature) -> Result<()> {
-    reject_qualifiers(NAME, signature)?;
-    if let Some(token) = &signature.asyncness {
-        return reject(
-            token,
-            format!(
-                "a `{NAME}` function cannot be `async`: remove it, since other queries are plain calls"
-            ),
-        );
-    }
+    require_plain(NAME, signature, "since other queries are plain calls")?;
     let mut parameters = signature.generics.params.iter();
     match parameters.find(|parameter| !matches!(parameter, GenericParam::Lifetime(_))) {
         Some(generic) => reject(

@@ -17,6 +17,7 @@ use crate::diagnostic::Result;
 use crate::kit::TaskGroup;
 use crate::probe::probe;
 use crate::sync::{Arc, AtomicUsize, Mutex};
+use crate::task::boxed_if_large;
 use crate::value::AsyncValueRef;
 
 /// The inputs of a program, and the results of its queries. Clones are one database.
@@ -162,7 +163,7 @@ impl Database {
         f: impl FnOnce(&Db<'_>) -> Result<R> + Send + 'static,
     ) -> AsyncValueRef<R> {
         let database = self.clone();
-        self.device().try_spawn(move || database.read(f))
+        boxed_if_large!(f, database => self.device().try_spawn(move || database.read(f)))
     }
 
     /// A [`read_in`](Self::read_in) that is a member of `group`, and whose result can be awaited.
@@ -173,7 +174,7 @@ impl Database {
         f: impl FnOnce(&Db<'_>) -> Result<R> + Send + 'static,
     ) -> AsyncValueRef<R> {
         let (database, own) = (self.clone(), group.clone());
-        group.try_spawn(move || database.read_in(&own, f))
+        boxed_if_large!(f, database, own => group.try_spawn(move || database.read_in(&own, f)))
     }
 
     #[track_caller]

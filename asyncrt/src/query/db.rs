@@ -24,6 +24,7 @@ use super::watched::Watched;
 use crate::diagnostic::Diagnostic;
 use crate::kit::{Buckets, TaskGroup};
 use crate::sync::{Arc, AtomicUsize, CachePadded, Mutex, Release};
+use crate::waits;
 
 /// What all handles to a database share.
 pub(super) struct Shared {
@@ -84,10 +85,23 @@ pub(super) struct Tally {
 pub(super) trait Keys: Sync {
     fn name(&self) -> &'static str;
 
-    /// `name(key)`.
-    fn label(&self, node: Node<'_>) -> String;
+    fn key<'s>(&self, node: Node<'s>) -> &'s dyn AnyKey;
 
-    fn key(&self, node: Node<'_>) -> Arc<dyn Any + Send + Sync>;
+    /// `name(key)`.
+    fn label(&self, node: Node<'_>) -> String {
+        waits::label(self.name(), self.key(node))
+    }
+}
+
+pub(super) trait AnyKey: fmt::Debug {
+    /// A copy for a cycle's error.
+    fn share(&self) -> Arc<dyn Any + Send + Sync>;
+}
+
+impl<K: fmt::Debug + Clone + Send + Sync + 'static> AnyKey for K {
+    fn share(&self) -> Arc<dyn Any + Send + Sync> {
+        Arc::new(self.clone())
+    }
 }
 
 /// A query, without its types. None of these unwinds.
@@ -340,7 +354,7 @@ impl<'db> Db<'db> {
     }
 
     /// `f` must not use this `Db`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn with_workspace<R>(&self, f: impl FnOnce(&mut Workspace) -> R) -> R {
         /// Puts it back also if a key's code panics.
         struct Lent<'a, 'db>(&'a Db<'db>, Option<Box<Workspace>>);

@@ -1,17 +1,14 @@
 //! The statics that define a program's inputs and queries.
 
-use std::any::Any;
 use std::fmt::{self, Debug};
 use std::hash::Hash;
 
-use super::db::{Db, Engine, Function, Keys, Stop};
+use super::db::{AnyKey, Db, Engine, Function, Keys, Stop};
 use super::node::{Claim, History, Node, Tag, Vacancy};
 use super::store::{Found, Spares};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::kit::DiagnosticSink;
-use crate::sync::Arc;
 use crate::task::catch;
-use crate::waits;
 
 /// What the key of a query or an input must be. Every type that meets the bounds is one.
 pub trait Key: Hash + Eq + Clone + Debug + Send + Sync + 'static {}
@@ -93,12 +90,8 @@ impl<K: Key, V: Value> Keys for Input<K, V> {
         self.name
     }
 
-    fn label(&self, node: Node<'_>) -> String {
-        waits::label(self.name, node.slot(&self.tag).key())
-    }
-
-    fn key(&self, node: Node<'_>) -> Arc<dyn Any + Send + Sync> {
-        Arc::new(node.slot(&self.tag).key().clone())
+    fn key<'s>(&self, node: Node<'s>) -> &'s dyn AnyKey {
+        node.slot(&self.tag).key()
     }
 }
 
@@ -244,7 +237,7 @@ impl<K: Key, V: Value> Query<K, V> {
     }
 
     /// Returns whether `new` differs from what was there.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn store(&self, mut vacancy: Vacancy<'_>, new: Result<V>) -> bool {
         let place = vacancy.value(&self.tag);
         let Some(old) = place else {
@@ -272,12 +265,8 @@ impl<K: Key, V: Value> Keys for Query<K, V> {
         self.name
     }
 
-    fn label(&self, node: Node<'_>) -> String {
-        waits::label(self.name, node.slot(&self.tag).key())
-    }
-
-    fn key(&self, node: Node<'_>) -> Arc<dyn Any + Send + Sync> {
-        Arc::new(node.slot(&self.tag).key().clone())
+    fn key<'s>(&self, node: Node<'s>) -> &'s dyn AnyKey {
+        node.slot(&self.tag).key()
     }
 }
 

@@ -94,7 +94,7 @@ impl<'db> Db<'db> {
     }
 
     /// Adds a key, unless the run has stopped.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn insert<K: Key, V: Value>(
         &self,
         query: &'static Query<K, V>,

@@ -40,6 +40,9 @@
 //! thread, whatever the number of threads and whatever came before. `docs/queries.md` is the guide.
 
 // Each module uses only those listed before it.
+//
+// The steps of a run are inlined into one another, which spares a cold build many stalls on results
+// that are passed through memory. Without optimisation that would only make each query's frames larger.
 
 // What is stored.
 mod state;

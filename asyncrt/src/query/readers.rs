@@ -63,19 +63,21 @@ impl List {
     }
 }
 
-pub(super) struct Readers(Box<[CachePadded<Mutex<HashMap<Id, List>>>]>);
+type Shard = Mutex<HashMap<Id, List>>;
+
+pub(super) struct Readers(Box<[CachePadded<Shard>]>);
 
 impl Readers {
     pub(super) fn new() -> Self {
         Self((0..SHARDS).map(|_| CachePadded::default()).collect())
     }
 
-    fn shard(&self, id: Id) -> &Mutex<HashMap<Id, List>> {
+    fn shard(&self, id: Id) -> &Shard {
         &self.0[id as usize % SHARDS]
     }
 
     /// Notes that `reader` reads what is in `new`, and no longer what is in `old`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn update<'a>(
         &self,
         store: &Store,

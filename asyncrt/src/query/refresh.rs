@@ -19,9 +19,7 @@ struct Stopped {
 
 impl Db<'_> {
     /// Returns the node's state once that has all of `wanted`, which is `FRESH` or `READY`.
-    ///
-    /// This, `run` and `publish` are inlined so that their results stay in registers.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn refresh(
         &self,
         node: Node<'_>,
@@ -94,7 +92,7 @@ impl Db<'_> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn run(&self, mut claim: Claim<'_>, function: &dyn Function) -> Result<State, Stop> {
         let (node, before) = (claim.node(), claim.before());
         match function.run(self, &mut claim) {
@@ -119,7 +117,7 @@ impl Db<'_> {
     }
 
     /// Notes that the function has been called, and whether its result was stored.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn count_run(&self, node: Node<'_>, is_stored: bool, is_limited: bool) {
         self.with_workspace(|workspace| {
             workspace.tally(node).runs += 1;
@@ -168,7 +166,7 @@ impl Db<'_> {
     }
 
     /// Stores the trace that has been drafted, and releases the claim.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn publish(&self, mut claim: Claim<'_>, state: State) -> State {
         let (node, engine) = (claim.node(), self.engine);
         let mut workspace = self.take_workspace();

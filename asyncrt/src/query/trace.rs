@@ -107,7 +107,7 @@ impl Draft {
     /// The trace from `start` on. Its reports are moved out.
     ///
     /// Inlined, since copying a trace that has just been built in memory stalls the processor.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn finish(&mut self, start: Start) -> Trace {
         let words = &self.words[start.word..];
         if self.reports.len() > start.report {

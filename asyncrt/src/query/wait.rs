@@ -47,7 +47,7 @@ impl Member for ClaimedResult {
     fn key(&self) -> Option<Arc<dyn Any + Send + Sync>> {
         let engine = self.shared.gate.read_again();
         let node = engine.store.node(self.id);
-        Some(engine.definition(node.number()).keys.key(node))
+        Some(engine.definition(node.number()).keys.key(node).share())
     }
 
     fn is_unwanted(&self) -> bool {

@@ -32,7 +32,7 @@ fn a_long_chain_needs_no_stack_of_the_callers() {
 }
 
 #[test]
-#[ignore = "takes a gigabyte of stack without optimisation"]
+#[ignore = "takes gigabytes of stack without optimisation"]
 fn a_million_deep_with_the_limit_raised() {
     on_small_stack(|| {
         let device = single_threaded();

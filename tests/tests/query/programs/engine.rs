@@ -61,7 +61,7 @@ impl World {
             None => {}
         }
         // Runs are so short that another thread would seldom get a turn.
-        if self.gets.fetch_add(1, Relaxed) % 3 == 0 {
+        if self.gets.fetch_add(1, Relaxed).is_multiple_of(3) {
             std::thread::yield_now();
         }
     }

@@ -112,7 +112,7 @@ impl Program {
                     }
                 }
                 Step::Branch(ref even, ref odd) => {
-                    part(engine, if total % 2 == 0 { even } else { odd })?
+                    part(engine, if total.is_multiple_of(2) { even } else { odd })?
                 }
                 Step::Map(ref parts) => engine.map(parts, &part).into_iter().sum::<Result<u8>>()?,
                 Step::Join(ref a, ref b) => {

@@ -126,7 +126,6 @@ fn loops_may_broadcast_and_install_back_from_stolen_pieces() {
 }
 
 #[test]
-#[ignore = "hangs: neither call descends from the frame that blocks it"]
 fn pools_that_install_into_each_other_at_once_both_finish() {
     watchdog(|| {
         let (pools, both_inside) = ([pool(1), pool(1)], Barrier::new(2));

@@ -10,6 +10,7 @@ use asyncrt_tests::{Gate, pool, watchdog};
 const ITEMS: usize = 100_000;
 
 type Item<'a> = &'a (dyn Fn() + Sync);
+type Load = fn(DeviceRef, Item<'_>);
 
 fn respawn<'s>(scope: &'s Scope<'s, '_>, left: usize, item: Item<'s>) {
     item();
@@ -23,7 +24,7 @@ fn chain() -> Plan {
     Plan::new(&Vec::from_iter(inputs)).unwrap()
 }
 
-const LOADS: [(&str, fn(DeviceRef, Item<'_>)); 11] = [
+const LOADS: [(&str, Load); 11] = [
     ("loop", |d, item| d.parallel_for(0..ITEMS, |_| item())),
     ("static", |d, item| {
         d.parallel_for_with(Schedule::Static, 0..ITEMS, |_| item())

@@ -23,8 +23,6 @@ mod scope;
 #[allow(unsafe_code)]
 mod slots;
 mod source;
-#[allow(unsafe_code)]
-mod spin_lock;
 mod splitter;
 #[allow(unsafe_code)]
 mod values;

@@ -11,6 +11,7 @@ pub(crate) mod asymmetric_fence;
 pub(crate) mod model;
 #[cfg(not(loom))]
 mod real;
+pub(crate) mod spin_lock;
 
 #[cfg(loom)]
 pub(crate) use model::*;

@@ -5,7 +5,6 @@
 //! functions. The modules after them are safe code.
 
 mod registry;
-mod spin_lock;
 
 mod kernel;
 
@@ -34,6 +33,3 @@ pub(crate) use nodes::Unresolved;
 pub use registry::{TypeId, register_type};
 pub use view::AsyncView;
 pub(crate) use waiters::{CountDown, Receiver, Subscription};
-
-#[allow(unused_imports)]
-pub(crate) use {crate::value as raw, probes as hooked};

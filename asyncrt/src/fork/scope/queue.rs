@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use super::job::Job;
-use crate::fork::spin_lock::SpinLock;
+use crate::sync::spin_lock::SpinLock;
 use crate::sync::{Acquire, AtomicU64, AtomicUsize, Relaxed, Release, capacity};
 
 /// From a queue this long a thief takes half, up to `MOST_STOLEN`. A shorter one is most likely the

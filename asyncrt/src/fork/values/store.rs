@@ -14,9 +14,9 @@ use super::arena::{Arena, Destructor};
 use super::node::{Compute, Node, Value, links_size};
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::fork::scope::{Job, Tasks};
-use crate::fork::spin_lock::SpinLock;
 use crate::pool::{Signal, context};
 use crate::probe::probe;
+use crate::sync::spin_lock::SpinLock;
 use crate::sync::{Arc, AtomicBool, CachePadded, Mutex, Relaxed};
 use crate::task::catch;
 

@@ -21,9 +21,9 @@ use std::task::Waker;
 use std::{mem, process};
 
 use crate::pool::context;
+use crate::sync::spin_lock::{Guard, SpinLock};
 use crate::task::slab;
 use crate::value::kernel::{CallbackVTable, Cell, Last, Link, Target, Waiter, Woken};
-use crate::value::spin_lock::{Guard, SpinLock};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {

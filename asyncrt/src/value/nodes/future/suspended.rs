@@ -6,8 +6,8 @@
 use std::ptr::{self, NonNull};
 
 use super::waker::Node;
+use crate::sync::spin_lock::SpinLock;
 use crate::sync::{CachePadded, capacity, global};
-use crate::value::spin_lock::SpinLock;
 
 const LISTS: usize = capacity(64, 1);
 

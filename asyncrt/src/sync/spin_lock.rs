@@ -1,5 +1,6 @@
-//! A spin lock, for a few loads and stores that are made for every suspended future. It costs one
-//! atomic operation where a mutex costs two.
+//! A spin lock, for data that is locked for every task and seldom contended.
+//!
+//! It costs one read-modify-write where a mutex costs two. No code of the user's runs under it.
 
 #![allow(unsafe_code)]
 
@@ -7,9 +8,9 @@ use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-use crate::sync::{Acquire, AtomicBool, Backoff, RaceCheck, Relaxed, Release};
+use super::{Acquire, AtomicBool, Backoff, RaceCheck, Relaxed, Release};
 
-pub(super) struct SpinLock<T> {
+pub(crate) struct SpinLock<T> {
     locked: AtomicBool,
     race_check: RaceCheck,
     data: UnsafeCell<T>,
@@ -20,7 +21,7 @@ unsafe impl<T: Send> Sync for SpinLock<T> {}
 
 /// It holds no reference to the data, since the next holder may free the lock while `drop` is still
 /// returning.
-pub(super) struct Guard<'a, T> {
+pub(crate) struct Guard<'a, T> {
     locked: &'a AtomicBool,
     data: *mut T,
     borrow: PhantomData<&'a mut T>,
@@ -28,7 +29,7 @@ pub(super) struct Guard<'a, T> {
 
 impl<T> SpinLock<T> {
     #[inline]
-    pub(super) fn new(data: T) -> Self {
+    pub(crate) fn new(data: T) -> Self {
         Self {
             locked: AtomicBool::new(false),
             race_check: RaceCheck::new(),
@@ -37,17 +38,25 @@ impl<T> SpinLock<T> {
     }
 
     #[inline]
-    pub(super) fn lock(&self) -> Guard<'_, T> {
-        let backoff = Backoff::new();
+    pub(crate) fn lock(&self) -> Guard<'_, T> {
         // ORDERING: Acquire meets the Release in the last guard's `drop`, and so sees its changes.
         while (self.locked.compare_exchange(false, true, Acquire, Relaxed)).is_err() {
-            backoff.snooze();
+            self.await_release();
         }
         self.race_check.write();
         Guard {
             locked: &self.locked,
             data: self.data.get(),
             borrow: PhantomData,
+        }
+    }
+
+    #[cold]
+    fn await_release(&self) {
+        let backoff = Backoff::new();
+        // ORDERING: Relaxed, as the compare-and-swap that follows decides.
+        while self.locked.load(Relaxed) {
+            backoff.snooze();
         }
     }
 }

@@ -30,7 +30,7 @@ impl DeviceRef {
     /// |---|---|
     /// | `ASYNCRT_THREADS`, or else `RAYON_NUM_THREADS` | The number of workers, unless the program gave one. |
     /// | `ASYNCRT_SEED` | Makes it a [seeded](DeviceBuilder::seeded) device, whatever the program asked for. |
-    /// | `ASYNCRT_TRACE` | With the `profile` feature: the file to which its trace is written at exit. |
+    /// | `ASYNCRT_TRACE` | With the `profile` feature: the file to which its trace is written at exit. On Windows, not after `process::exit`. |
     /// | `MAKEFLAGS`, `CARGO_MAKEFLAGS` | With the `jobserver` feature: the jobserver to join. File descriptors that this process did not inherit are left alone. |
     ///
     /// A value that makes no sense is reported once on stderr, and ignored.

@@ -109,6 +109,7 @@ fn a_seed_gives_that_seeds_order_and_a_detached_task_still_runs() {
 
 #[test]
 #[cfg(feature = "profile")]
+#[cfg_attr(windows, ignore = "`process::exit` runs no exit handlers there")]
 fn the_trace_is_written_at_exit() {
     let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/global-trace.json");
     _ = std::fs::remove_file(path);

@@ -20,6 +20,7 @@ use super::reentry::key_code;
 use super::run::is_passing;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::fork::origin;
+use crate::pool::context::CallId;
 use crate::pool::{Signal, block_for_thread};
 use crate::sync::{Arc, Mutex};
 use crate::waits::{self, Edge, Member, Node};
@@ -130,6 +131,10 @@ pub(super) struct Frame<'a> {
     /// The oldest ancestor.
     root: Option<&'a Frame<'a>>,
     pub(super) depth: usize,
+    /// The blocking call that its thread was in when it started.
+    call: CallId,
+    /// Whether it is no part of its parent, but of a task that a `wait` there runs on the same stack.
+    is_unrelated: bool,
     /// What it ends with, whatever its function returns.
     failure: OnceLock<Diagnostic>,
     /// Its node, and its parent's edge to that. If it is set, then so is the parent's.
@@ -138,7 +143,7 @@ pub(super) struct Frame<'a> {
     pub(super) is_settled: bool,
 }
 
-/// Gives `f` the computation that the calling code is a part of.
+/// Gives `f` the computation that the calling code is a part of, or [runs on top of](Frame::is_waiting).
 #[inline]
 pub(super) fn with_current<R>(f: impl FnOnce(Option<&Frame<'_>>) -> R) -> R {
     const fn shared_between_threads<T: Sync>() {}
@@ -152,15 +157,36 @@ pub(super) fn with_current<R>(f: impl FnOnce(Option<&Frame<'_>>) -> R) -> R {
 
 impl<'a> Frame<'a> {
     pub(super) fn new(subject: Subject<'a>, parent: Option<&'a Frame<'a>>) -> Self {
+        let related = parent.filter(|parent| !parent.is_waiting());
         Self {
             subject,
             parent,
-            root: parent.map(|parent| parent.root.unwrap_or(parent)),
+            call: CallId::current(),
+            is_unrelated: parent.is_some() && related.is_none(),
+            root: related.map(|parent| parent.root.unwrap_or(parent)),
             depth: parent.map_or(1, |parent| parent.depth + 1),
             failure: OnceLock::new(),
             link: OnceLock::new(),
             is_settled: false,
         }
+    }
+
+    /// Whether this thread has blocked inside the computation. Code that it runs meanwhile, as on a
+    /// device without threads, belongs to another task.
+    pub(super) fn is_waiting(&self) -> bool {
+        CallId::current().is_inside(self.call)
+    }
+
+    /// Whether `subject` is being computed beneath the caller, by a task that waits for it to return.
+    pub(super) fn is_on_top_of(&self, subject: Subject<'_>) -> bool {
+        let mut is_another_task = self.is_waiting();
+        for frame in iter::successors(Some(self), |frame| frame.parent) {
+            if ptr::eq(frame.subject.claim, subject.claim) {
+                return is_another_task;
+            }
+            is_another_task |= frame.is_unrelated;
+        }
+        false
     }
 
     /// Runs `f`, and all that it forks, as this computation.

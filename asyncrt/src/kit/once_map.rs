@@ -76,7 +76,10 @@ type Hasher = std::hash::BuildHasherDefault<std::hash::DefaultHasher>;
 ///
 /// A cycle is found across threads, and through `join`, `scope` and the loops. Without forks its
 /// text does not depend on timing. **One that passes through a wait for a spawned task or for a
-/// thread of your own is not seen, and can hang.**
+/// thread of your own, or through a query, is not seen, and can hang.**
+///
+/// On a device without threads, a `wait` inside a computation runs other tasks on top of it. One of
+/// those that asks for the same key gets a [`Limit`](ErrorKind::Limit) error, which is not remembered.
 pub struct OnceMap<K, V> {
     name: &'static str,
     max_depth: usize,
@@ -201,6 +204,12 @@ impl<K, V> OnceMap<K, V> {
             claim: &slot.claim,
         };
         while !subject.try_claim() {
+            if caller.is_some_and(|caller| caller.is_on_top_of(subject)) {
+                let error = on_top(subject, site);
+                let own = caller.filter(|caller| !caller.is_waiting());
+                own.iter().for_each(|caller| caller.fail(&error));
+                return Err(error);
+            }
             subject.wait(caller);
             caller.map_or(Ok(()), Frame::check_for_cycle)?;
             if let Some(result) = slot.result() {
@@ -218,7 +227,7 @@ impl<K, V> OnceMap<K, V> {
             frame.is_settled = slot.result.set(result).is_ok();
             None
         });
-        if let Some(caller) = caller {
+        if let Some(caller) = caller.filter(|caller| !caller.is_waiting()) {
             passing.iter().for_each(|error| caller.fail(error));
             caller.check_for_cycle()?;
         }
@@ -250,6 +259,16 @@ impl<K, V> OnceMap<K, V> {
         }
         result.unwrap_or_else(|panic| Err(panic.while_computing(&subject.label(), site)))
     }
+}
+
+#[cold]
+fn on_top(subject: Subject<'_>, site: &'static Location<'static>) -> Diagnostic {
+    let message = format!(
+        "`{}` is being computed by a task that waits further down this thread's stack, and cannot go \
+         on until this one returns; use a device with threads",
+        subject.label()
+    );
+    Diagnostic::of_kind_at(ErrorKind::Limit, message, site)
 }
 
 #[cold]

@@ -211,6 +211,28 @@ pub(super) fn in_call<R>(
     })
 }
 
+/// A thread, and the innermost blocking call that it is in.
+#[derive(Clone, Copy)]
+pub(crate) struct CallId {
+    thread: usize,
+    call: usize,
+}
+
+impl CallId {
+    #[inline]
+    pub(crate) fn current() -> Self {
+        CONTEXT.with(|context| Self {
+            thread: ptr::from_ref(context).addr(),
+            call: context.call.get().addr(),
+        })
+    }
+
+    /// Whether the same thread has entered a blocking call since `earlier`, which is further down its stack.
+    pub(crate) fn is_inside(self, earlier: Self) -> bool {
+        self.thread == earlier.thread && self.call != earlier.call
+    }
+}
+
 /// Gives `f` the innermost [`Call`].
 pub(super) fn with_call<R>(f: impl FnOnce(Option<&Call<'_>>) -> R) -> R {
     let call = CONTEXT.with(|context| context.call.get());

@@ -255,3 +255,31 @@ fn the_profile_shows_values_with_their_arrows() {
         );
     });
 }
+
+/// The wait is in a fork beside the work that will keep the promise, so the scope has not run dry.
+#[test]
+fn a_slow_promise_is_not_abandoned_for_a_wait_in_a_fork_of_an_inner_scope() {
+    use std::{thread::sleep, time::Duration};
+    asyncrt_tests::watchdog(|| {
+        let owner = asyncrt_tests::pool(2);
+        let (device, seen) = (owner.handle(), asyncrt_tests::Log::new());
+        let log = &seen;
+        device.install(|| {
+            device.scope(|outer| {
+                let (promise, value) = outer.promise::<u32>();
+                let slow = move || {
+                    sleep(Duration::from_millis(2500));
+                    promise.emplace(7);
+                };
+                let wait = move || log.push(outer.wait(value).ok().copied());
+                outer.spawn(move || {
+                    device.scope(|inner| {
+                        inner.spawn(move || _ = device.join(slow, wait));
+                        sleep(Duration::from_millis(100));
+                    });
+                });
+            });
+        });
+        assert_eq!(seen.take(), [Some(7)]);
+    });
+}

@@ -304,3 +304,20 @@ fn recursion_without_end_that_forks_stops_in_every_part() {
         assert!(runs.get() < 30_000, "{} runs", runs.get());
     });
 }
+
+#[test]
+fn a_task_that_a_wait_runs_on_top_is_no_part_of_the_computation() {
+    watchdog(|| {
+        let device = asyncrt_tests::single_threaded();
+        let (handle, map) = (device.handle(), std::sync::Arc::new(OnceMap::new("m")));
+        let theirs = map.clone();
+        let other = device.spawn(move || {
+            let cancelled = theirs.get_or_compute(&1, || Err(Diagnostic::cancelled()));
+            let same_key = theirs.get_or_compute(&0, || Ok(0));
+            (error_kind(cancelled), error_kind(same_key))
+        });
+        let waiting = map.get_or_compute(&0, || handle.wait(&other).map(|_| 7));
+        assert_eq!(waiting.ok(), Some(&7));
+        assert_eq!(*other.get(), (ErrorKind::Cancelled, ErrorKind::Limit));
+    });
+}

@@ -12,7 +12,7 @@
 //!
 //! # The ticket
 //!
-//! Helpers come by the scope's one [`Ticket`]. It lies on the owner's fork stack, where idle workers
+//! Helpers come by the scope's [`Ticket`]. It lies on the owner's fork stack, where idle workers
 //! and the frames that wait for the owner's find it, or else in the device's queue. While a task is
 //! queued, the ticket is on offer and the owner is awake, or some thread is about to see to that:
 //!
@@ -114,10 +114,17 @@ struct Place {
     queue: usize,
     /// The depth of the thread's fork stack when it came, or `None` while it is in the body.
     depth: Option<usize>,
+    /// Its worker's device when it came. On a visit to another, the depth says nothing.
+    worker_device: DeviceId,
 }
 
 local! {
-    static PLACE: Cell<Place> = Cell::new(Place { tasks: ptr::null(), queue: 0, depth: None });
+    static PLACE: Cell<Place> = Cell::new(Place {
+        tasks: ptr::null(),
+        queue: 0,
+        depth: None,
+        worker_device: DeviceId::NONE,
+    });
 }
 
 impl Tasks {
@@ -160,6 +167,8 @@ impl Tasks {
         } else if self.offered.load(Relaxed) {
             self.device.drop_spent_tasks();
         }
+        // What is left here has been finished by others, and may hold this scope in turn.
+        while self.inbox.take_from(0).is_some() {}
         let panic = self.state.lock().panic.take();
         panic.map(|(_, panic)| panic)
     }
@@ -197,7 +206,9 @@ impl Tasks {
     /// and outside any fork of that, so that its one unit then stands for no work at all.
     pub(in crate::fork) fn pause_directly(&self) -> bool {
         let place = PLACE.with(Cell::get);
-        let directly = ptr::eq(place.tasks, self) && place.depth == Some(self.fork_depth());
+        let directly = ptr::eq(place.tasks, self)
+            && place.depth == Some(self.fork_depth())
+            && place.worker_device == context::worker_device();
         if directly {
             self.queue(place.queue).leave(&self.busy);
         }
@@ -327,6 +338,7 @@ impl Tasks {
             tasks: self,
             queue: index,
             depth,
+            worker_device: context::worker_device(),
         };
         let outer = PLACE.with(|current| current.replace(place));
         let result = f();
@@ -508,7 +520,9 @@ impl Tasks {
             return self.device.with_task_stack(|| self.work(0, false));
         }
         let fork = self.steal_from_helpers();
-        (fork.map(|fork| self.device.with_task_stack(|| fork.run()))).is_some()
+        // The fork is no direct part of a task of an enclosing scope, which this thread may be in.
+        let run = |fork: Stolen| self.at(0, None, || fork.run());
+        (fork.map(|fork| self.device.with_task_stack(|| run(fork)))).is_some()
     }
 
     fn steal_from_helpers(&self) -> Option<Stolen> {

@@ -162,6 +162,12 @@ impl<'a> Node<'a> {
         self.head().compute
     }
 
+    /// Whether it has its payload. Unlike `outcome`, this never touches the error.
+    pub(super) fn has_succeeded(self) -> bool {
+        // ORDERING: Relaxed, as the scope's end has already ordered every completion before it.
+        self.head().state.load(Relaxed).addr() == READY
+    }
+
     /// `None` while it is pending.
     #[inline]
     pub(super) fn outcome(self) -> Option<Result<(), &'a Diagnostic>> {

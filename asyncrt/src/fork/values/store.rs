@@ -2,7 +2,8 @@
 //!
 //! A node's inputs are older than it is, and ordinary values hold the scope open until they arrive.
 //! So if a scope has run dry with nodes pending, they all wait for promises, and failing those runs
-//! or drops every closure that is left.
+//! or drops every closure that is left. An ordinary input that itself needs a forgotten promise of
+//! the scope never arrives, so that scope does not end.
 
 use std::alloc::Layout;
 use std::mem::{self, ManuallyDrop};
@@ -216,7 +217,7 @@ impl Store {
         // SAFETY: the payload is never dropped, and the caller answers for `inputs`.
         let node = unsafe { self.node::<&Signal, Value<&Signal>>(None, inputs) };
         // SAFETY: the node has room for this, and no other thread knows of it before `subscribe`,
-        // which we call once.
+        // which we call once. `keep` holds the signal until the scope ends.
         unsafe {
             node.payload::<&Signal>()
                 .write(&**self.keep(signal.clone()));
@@ -414,12 +415,13 @@ pub(super) fn nothing_left() -> Diagnostic {
 }
 
 /// # Safety
-/// `place` is that of a live node for a `T`, which nothing will read again.
+/// `place` is that of a live node for a `T`, which nothing will read again. Its scope's tasks have
+/// ended, and its error may have been dropped.
 unsafe fn drop_payload<T>(place: NonNull<u8>) {
     // SAFETY: the node is alive, and if it has succeeded then its payload is a written `T`.
     unsafe {
         let node = Node::at(place);
-        if matches!(node.outcome(), Some(Ok(()))) {
+        if node.has_succeeded() {
             node.payload::<T>().drop_in_place();
         }
     }

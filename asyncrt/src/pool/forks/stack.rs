@@ -69,7 +69,7 @@ pub(crate) struct ForkStack {
     /// `DEPTH`, but for a while after a heavy fence has failed.
     /// ORDERING: Relaxed. It is written under the lock, and a read without that is only a hint.
     pub(super) reach: AtomicUsize,
-    /// At most one for each open scope, whose level is the number of open scopes around it.
+    /// Those of the open scopes, whose level is the number of open scopes around it.
     pub(super) tickets: Tickets,
     /// Whether the owner is blocked, so that it will offer nothing new.
     /// ORDERING: Relaxed, as it only decides how another thread sleeps.
@@ -114,7 +114,8 @@ impl ForkStack {
 
     /// The oldest fork that seems to be on offer from `depth` up, and its depth.
     pub(super) fn oldest(&self, depth: usize) -> Option<(usize, *mut ForkHeader)> {
-        // ORDERING: Relaxed, as the compare-and-swap in `steal_fork` checks what we saw.
+        // ORDERING: Acquire meets the Release by which the owner moves `top`, and so orders the slots
+        // below it. Those loads are Relaxed, as the compare-and-swap in `steal_fork` checks them.
         let mut forks =
             (depth..self.top.load(Acquire)).map(|depth| (depth, self.slots[depth].load(Relaxed)));
         forks
@@ -257,10 +258,10 @@ impl Forker {
         branch
     }
 
-    /// Ends the innermost scope, and discards its ticket.
+    /// Ends the innermost scope, and discards its tickets.
     pub(crate) fn close_scope(&self, scope: &Branch) {
         self.stack.scopes.store(scope.level, Relaxed);
-        drop(self.stack.tickets.take_from(scope.level));
+        while self.stack.tickets.take_from(scope.level).is_some() {}
     }
 
     /// Makes `origin` that of this thread during `f`, and of every fork stolen from inside `f`.

@@ -30,7 +30,7 @@ use crate::value::kernel::Cell;
 ///
 /// # Who keeps a value alive
 ///
-/// Handles do, and so does the [`Promise`], task or target that will complete it: dropping a result
+/// Handles do, and so does the [`Promise`](crate::Promise), task or target that will complete it: dropping a result
 /// never cancels its work. Consumers of a pending value do not. If its last handle is dropped, it
 /// becomes an [`Abandoned`](crate::ErrorKind::Abandoned) error and its waiters run with that.
 ///

@@ -30,7 +30,7 @@ impl Cell {
         // SAFETY: the caller's reference keeps the value allocated up to the decrement, and after
         // that `Count::release` goes on only if the reference was the last.
         let count = &unsafe { self.header() }.count;
-        count.release().then(|| Last(self))
+        count.release().then_some(Last(self))
     }
 
     /// Frees the value without dropping what its body holds.

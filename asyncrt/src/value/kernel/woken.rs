@@ -76,6 +76,6 @@ impl Woken {
     #[inline]
     #[must_use = "the last reference must be disposed of"]
     pub(in crate::value) fn take_last(&mut self) -> Option<Last> {
-        mem::take(&mut self.is_last).then(|| Last(self.value))
+        mem::take(&mut self.is_last).then_some(Last(self.value))
     }
 }

@@ -1,4 +1,4 @@
-//! The sets of indirect values, and the search for cycles of futures.
+//! A value's lock, the sets of indirect values, and the search for cycles of futures.
 
 use crate::DeviceRef;
 use crate::device::AFTER_CLOSE;
@@ -15,4 +15,8 @@ impl Member {
 
 pub fn after_close(device: DeviceRef) {
     AFTER_CLOSE.get().expect("a future has suspended")(device);
+}
+
+pub fn while_locked(value: &crate::AnyAsyncValueRef, f: impl FnOnce()) {
+    crate::value::waiters::while_locked(value, f);
 }

@@ -303,3 +303,15 @@ fn map_owned_against_completer() {
         assert_eq!(unwrap(moved), 7);
     });
 }
+
+/// Each puts back the word that it found, so the other may lock a word that it loaded before that.
+#[test]
+fn two_threads_take_the_lock() {
+    exhaustive(|| {
+        let ((value, _other), turns) = (pending(), Data::new(0));
+        let turn =
+            || asyncrt::internals::while_locked(value.as_any(), || turns.set(turns.get() + 1));
+        race(turn, turn);
+        assert_eq!(turns.get(), 2);
+    });
+}

@@ -135,6 +135,7 @@ impl Link {
         // SAFETY: the field never changes, and its tag says which constructor made the link, and so
         // what it points to.
         unsafe {
+            (*this.as_ptr()).race_check.read();
             let target = (*this.as_ptr()).target;
             let pointer = target.map_addr(|address| address & !TAG);
             match target.addr() & TAG {

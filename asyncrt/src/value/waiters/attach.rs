@@ -62,3 +62,12 @@ unsafe fn queue_now(cell: Cell, give_up: bool, link: NonNull<Link>) {
         DeviceRef::from_id(header.device).submit(Link::into_task(link, cell), Urgency::Parallel);
     }
 }
+
+/// Runs `f` under a pending value's lock, for the model of that lock.
+#[cfg(loom)]
+pub(crate) fn while_locked(value: &crate::AnyAsyncValueRef, f: impl FnOnce()) {
+    // SAFETY: the handle's reference lasts until we unlock.
+    let locked = unsafe { value.cell().lock() }.expect("the value is pending");
+    f();
+    locked.unlock();
+}

@@ -8,6 +8,8 @@ mod count_down;
 mod receiver;
 mod subscribers;
 
+#[cfg(loom)]
+pub(crate) use attach::while_locked;
 pub(super) use attach::{attach, attach_task};
 pub(crate) use closure::{then, then_owned};
 pub(crate) use count_down::CountDown;

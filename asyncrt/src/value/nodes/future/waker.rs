@@ -30,8 +30,8 @@ const WAKER: usize = 16;
 #[repr(C)]
 pub(super) struct Prefix {
     task: TaskHeader,
-    /// ORDERING: a poll starts with Acquire and suspends with Release, and a wake and the value's
-    /// end are AcqRel. That hands the future from one poll to the next, what a waker announces to
+    /// ORDERING: a poll starts with Acquire. Suspending and using a waker are Release, and
+    /// `release_value`, which comes before every free, acquires. That hands the future from one poll to the next, what a waker announces to
     /// the poll that it causes, and every use of the memory to the thread that frees it.
     word: AtomicUsize,
 }
@@ -250,7 +250,7 @@ unsafe fn use_waker<const WAKE: bool, const GIVE_UP: bool>(data: *const ()) {
     unsafe {
         let node = node_of(data);
         let (Ok(before) | Err(before)) =
-            (node.word()).fetch_update(AcqRel, Relaxed, |word| Some(next(word)));
+            (node.word()).fetch_update(Release, Relaxed, |word| Some(next(word)));
         if is_suspended(before) && !is_suspended(next(before)) {
             let (device, task) = node.task();
             device.submit_woken(task);

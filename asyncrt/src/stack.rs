@@ -32,6 +32,16 @@ pub(crate) fn ensure<R>(needed: usize, segment: usize, f: impl FnOnce() -> R) ->
     stacker::maybe_grow(needed, segment, f)
 }
 
+/// As [`ensure`], but gives `f` back if the system refuses the segment.
+#[cfg(feature = "query")]
+#[inline]
+pub(crate) fn try_ensure<R, F: FnOnce() -> R>(needed: usize, segment: usize, f: F) -> Result<R, F> {
+    if cfg!(loom) || stacker::remaining_stack().is_some_and(|left| left >= needed) {
+        return Ok(f());
+    }
+    try_grow(segment, f)
+}
+
 /// The size of a thread's stack, or of a segment, for tasks that were promised `promised` bytes.
 pub(crate) fn with_headroom(promised: usize) -> usize {
     promised.saturating_add(headroom(promised))
@@ -92,16 +102,15 @@ fn may_stay(promised: usize, left: usize) -> bool {
 /// task that must not be lost, and nobody to unwind to.
 #[cold]
 fn grow(size: usize, f: &mut dyn FnMut()) {
-    let mut started = false;
-    let outcome = catch_unwind(AssertUnwindSafe(|| {
-        stacker::grow(size, || {
-            started = true;
-            f();
-        });
-    }));
-    match outcome {
-        Ok(()) => {}
-        Err(panic) if started => resume_unwind(panic),
-        Err(_) => f(),
-    }
+    try_grow(size, f).unwrap_or_else(|f| f());
+}
+
+/// Calls `f` on a new segment, or gives it back if the system refuses one.
+#[cold]
+#[inline(never)]
+fn try_grow<R, F: FnOnce() -> R>(size: usize, f: F) -> Result<R, F> {
+    let mut unstarted = Some(f);
+    let start = || unstarted.take().expect("it is called once")();
+    catch_unwind(AssertUnwindSafe(|| stacker::grow(size, start)))
+        .map_err(|panic| unstarted.unwrap_or_else(|| resume_unwind(panic)))
 }

@@ -8,8 +8,8 @@ use std::sync::OnceLock;
 use super::db::{Db, Definition, Engine, Read, Shared, Tally, WARY};
 use super::define::Query;
 use super::edit::Edit;
-use super::gate::Gate;
-use super::inside::Inside;
+use super::gate::{Gate, Reading};
+use super::inside::{Inside, Surroundings};
 use super::threads::Threads;
 use super::trace::Start;
 use crate::device::DeviceRef;
@@ -54,7 +54,8 @@ impl DatabaseBuilder {
     }
 
     /// Whether to look for impure queries. Each result that a read reuses is then also computed
-    /// again, once in that read, and a difference is an error that names the query and the key.
+    /// again, once in that read, and a difference in it or in its reports is an error that names the
+    /// query and the key.
     ///
     /// A read then costs as much as on an empty database. The results of
     /// [`uncompared`](Query::uncompared) queries and of a cycle's members are not compared.
@@ -180,14 +181,15 @@ impl Database {
     #[track_caller]
     fn read_with<R>(&self, group: Option<&TaskGroup>, f: impl FnOnce(&Db<'_>) -> R) -> R {
         let shared = &self.0;
-        let _inside = Inside::enter(shared.address(), "read");
-        let engine = shared.gate.read(shared.threads);
+        let (_inside, surroundings) = Inside::read(shared.address(), "read");
+        let engine = self.engine(&surroundings);
         let is_wary = group.is_some() || shared.verify;
         probe!(let observed = crate::probe::is_on(self.device()));
         probe!(let is_wary = is_wary || observed);
         let read = Read {
             shared,
             group,
+            surroundings,
             doomed: AtomicUsize::new(0),
             computed: Mutex::default(),
             #[cfg(any(feature = "profile", feature = "tracing"))]
@@ -219,7 +221,7 @@ impl Database {
     #[track_caller]
     pub fn edit<R>(&self, f: impl FnOnce(&mut Edit<'_>) -> R) -> R {
         let shared = &self.0;
-        let _inside = Inside::enter(shared.address(), "edit");
+        let _inside = Inside::edit(shared.address());
         let mut engine = shared.gate.write(shared.threads, || {
             shared.raise_alarm();
             shared.watched.lock().wake(|_| true);
@@ -287,8 +289,17 @@ impl Database {
 
     #[track_caller]
     fn with_engine<R>(&self, method: &str, f: impl FnOnce(&Engine) -> R) -> R {
-        let _inside = Inside::enter(self.0.address(), method);
-        f(&self.0.gate.read(self.0.threads))
+        let (_inside, surroundings) = Inside::read(self.0.address(), method);
+        f(&self.engine(&surroundings))
+    }
+
+    /// A nested read does not wait for an edit, since that waits for the read beneath it.
+    fn engine(&self, surroundings: &Surroundings) -> Reading<'_, Engine> {
+        if surroundings.is_nested {
+            self.0.gate.read_again()
+        } else {
+            self.0.gate.read(self.0.threads)
+        }
     }
 }
 

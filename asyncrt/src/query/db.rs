@@ -12,6 +12,7 @@ use std::sync::OnceLock;
 use hashbrown::HashMap;
 
 use super::gate::Gate;
+use super::inside::Surroundings;
 use super::node::{Claim, Node, Vacancy};
 use super::readers::{Changes, Readers};
 use super::recency::Recency;
@@ -44,7 +45,7 @@ impl Shared {
     }
 
     pub(super) fn raise_alarm(&self) {
-        // ORDERING: Release hands the reason to the Acquire in `Db::attend`.
+        // ORDERING: Release hands the reason to the Acquire in `Db::look_for_stop`.
         self.alarm.fetch_add(2, Release);
     }
 }
@@ -239,6 +240,7 @@ impl Engine {
 pub(super) struct Read<'a> {
     pub(super) shared: &'a Arc<Shared>,
     pub(super) group: Option<&'a TaskGroup>,
+    pub(super) surroundings: Surroundings,
     /// How many of its parts have been doomed.
     ///
     /// ORDERING: Release, to the Acquire in `Db::is_doomed`, for the part's turn.

@@ -2,12 +2,13 @@
 
 use std::fmt::{self, Debug};
 use std::hash::Hash;
+use std::slice;
 
+use super::compare::same_diagnostics;
 use super::db::{AnyKey, Db, Engine, Function, Keys, Stop};
 use super::node::{Claim, History, Node, Tag, Vacancy};
 use super::store::{Found, Spares};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::kit::DiagnosticSink;
 use crate::task::catch;
 
 /// What the key of a query or an input must be. Every type that meets the bounds is one.
@@ -197,16 +198,6 @@ impl<K, V> Query<K, V> {
     }
 }
 
-/// Whether a sink would take one for a duplicate of the other.
-fn same_error(a: &Diagnostic, b: &Diagnostic) -> bool {
-    a.is_same(b) || {
-        let sink = DiagnosticSink::new();
-        sink.push(a);
-        sink.push(b);
-        sink.len() == 1
-    }
-}
-
 impl<K: Key, V: Value> Query<K, V> {
     pub(super) fn insert<'e>(
         &'static self,
@@ -227,11 +218,11 @@ impl<K: Key, V: Value> Query<K, V> {
             .unwrap_or_else(|panic| Err(panic.while_computing(&self.label(node), self.site)))
     }
 
-    /// `None` if the query is uncompared, or if the comparison panicked.
+    /// `None` if the query is uncompared, if the comparison panicked, or if the errors allow none.
     fn same(&self, a: &Result<V>, b: &Result<V>) -> Option<bool> {
         match (a, b, self.equal?) {
             (Ok(a), Ok(b), equal) => catch(|| equal(a, b)).ok(),
-            (Err(a), Err(b), _) => Some(same_error(a, b)),
+            (Err(a), Err(b), _) => same_diagnostics(slice::from_ref(a), slice::from_ref(b)),
             _ => Some(false),
         }
     }

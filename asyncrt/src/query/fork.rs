@@ -9,7 +9,7 @@ use super::db::{Db, Engine, Read, Stop, WARY, Workspace};
 use super::inside::Inside;
 use super::scope::{Part, Run, Turn};
 use super::trace::{Draft, Start};
-use crate::diagnostic::discard_panic;
+use crate::diagnostic::{Diagnostic, ErrorKind, discard_panic};
 use crate::stack;
 use crate::sync::{Arc, Mutex, Release};
 
@@ -21,9 +21,34 @@ const PIECES_PER_THREAD: usize = 8;
 const STACK_NEEDED: usize = 128 << 10;
 const STACK_SEGMENT: usize = 4 << 20;
 
-#[inline]
-pub(super) fn with_stack<R>(f: impl FnOnce() -> R) -> R {
-    stack::ensure(STACK_NEEDED, STACK_SEGMENT, f)
+impl Db<'_> {
+    /// Calls `f` with enough stack for a query, or else ends the run.
+    #[inline]
+    pub(super) fn try_with_stack<R>(&self, f: impl FnOnce() -> R) -> Result<R, Stop> {
+        stack::try_ensure(STACK_NEEDED, STACK_SEGMENT, f).map_err(|_| self.stop_for_stack())
+    }
+
+    /// For a part, which has to be called even if the run ends for want of stack. A check then goes
+    /// no deeper. A function that goes on forking gets a panic before the stack runs out.
+    #[inline]
+    fn with_stack<R>(&self, f: impl FnOnce() -> R) -> R {
+        stack::try_ensure(STACK_NEEDED, STACK_SEGMENT, f).unwrap_or_else(|f| {
+            self.stop_for_stack();
+            stack::ensure(STACK_NEEDED / 4, STACK_SEGMENT, f)
+        })
+    }
+
+    #[cold]
+    fn stop_for_stack(&self) -> Stop {
+        let place = self
+            .run
+            .map_or_else(|| "a read".into(), |run| self.engine.label(run.node));
+        let message = format!(
+            "the system refused more stack for {place}, {} queries deep",
+            self.depth
+        );
+        self.stop(Stop::Failed(Diagnostic::of_kind(ErrorKind::Limit, message)))
+    }
 }
 
 /// What a run has done so far, in the order of one thread. Where nothing is tracked it may be missing.
@@ -53,7 +78,7 @@ impl<'db> Origin<'_, 'db> {
         half: impl FnOnce(&Db<'db>) -> R,
         end: impl FnOnce(&Db<'db>, Progress),
     ) -> thread::Result<R> {
-        let _inside = Inside::join(self.read.shared.address());
+        let _inside = Inside::join(self.read.shared.address(), &self.read.surroundings);
         let db = Db {
             engine: self.engine,
             alarm: &self.read.shared.alarm,
@@ -75,7 +100,7 @@ impl<'db> Origin<'_, 'db> {
             is_half: true,
             thread: PhantomData,
         };
-        let result = catch_unwind(AssertUnwindSafe(|| with_stack(|| half(&db))));
+        let result = catch_unwind(AssertUnwindSafe(|| db.with_stack(|| half(&db))));
         end(&db, db.workspace.take());
         result
     }
@@ -190,10 +215,10 @@ impl<'db> Db<'db> {
         let (a, b) = if self.may_fork() {
             self.fork(a, b)
         } else {
-            let a = catch_unwind(AssertUnwindSafe(|| with_stack(|| a(self))));
+            let a = catch_unwind(AssertUnwindSafe(|| self.with_stack(|| a(self))));
             (
                 a,
-                catch_unwind(AssertUnwindSafe(|| with_stack(|| b(self, false)))),
+                catch_unwind(AssertUnwindSafe(|| self.with_stack(|| b(self, false)))),
             )
         };
         self.mark(Draft::close);
@@ -208,8 +233,9 @@ impl<'db> Db<'db> {
         }
     }
 
+    /// A nested read cannot block, so its parts must not have to wait for one another.
     fn may_fork(&self) -> bool {
-        self.shared().threads.forks() && !self.is_stopped()
+        self.shared().threads.forks() && !self.read.surroundings.is_nested && !self.is_stopped()
     }
 
     /// Calls `step` with each place and its index, in parallel.
@@ -224,7 +250,7 @@ impl<'db> Db<'db> {
         } else {
             usize::MAX
         };
-        with_stack(|| self.split(places, 0, grain, step));
+        self.with_stack(|| self.split(places, 0, grain, step));
     }
 
     fn grain(&self, len: usize) -> usize {

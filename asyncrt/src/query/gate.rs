@@ -16,7 +16,9 @@ pub(super) struct Gate<T> {
     users: Mutex<Users>,
     /// Whether there is a writer, waiting or inside.
     ///
-    /// ORDERING: Relaxed. It is written under the mutex. A reader that sees it late only works on.
+    /// ORDERING: Relaxed. It is written under the mutex. A reader must not miss it, and does not:
+    /// the writer's `hurry` comes after the store, and passes it on by the alarm's Release to a
+    /// reader that is running, and by the lock of `Watched` to one that is about to block.
     wanted: AtomicBool,
 }
 

@@ -31,7 +31,7 @@ impl<'db> Db<'db> {
     /// - [`Cycle`](crate::ErrorKind::Cycle), if this call makes the caller a member of one.
     /// - [`Cancelled`](crate::ErrorKind::Cancelled), if an edit or the read's group stopped the read.
     /// - [`Limit`](crate::ErrorKind::Limit), if queries nest deeper than
-    ///   [`max_depth`](super::DatabaseBuilder::max_depth).
+    ///   [`max_depth`](super::DatabaseBuilder::max_depth), or the system refuses more stack.
     /// - A difference that [`verify`](super::DatabaseBuilder::verify) has found.
     #[inline]
     pub fn get<K, V, Q>(&self, query: &'static Query<K, V>, key: &Q) -> Result<&'db V>

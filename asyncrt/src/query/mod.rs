@@ -51,6 +51,8 @@ mod trace;
 
 mod cause;
 
+mod compare;
+
 #[allow(unsafe_code)]
 mod node;
 
@@ -105,6 +107,9 @@ mod upkeep;
 mod edit;
 
 mod database;
+
+#[cfg(loom)]
+pub mod internals;
 
 pub use database::{Database, DatabaseBuilder, QueryStats};
 pub use db::Db;

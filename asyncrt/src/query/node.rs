@@ -4,8 +4,8 @@
 //! thread has a reference into the store, and the editor may touch all of them through `&mut`.
 //!
 //! 1. The **key** is written before the slot's id is shared, and `LIVE` is set while it is there.
-//! 2. The **value** may be read by anyone who has seen `READY` with Acquire. Only an edit clears
-//!    either of those bits.
+//! 2. The **value** may be read by anyone who has seen `READY` with Acquire. It then stays
+//!    `READY` until an edit: nobody claims it, and the holder of a cycle's member releases it so.
 //! 3. While the node is not `READY`, the value belongs to the holder of the [`Claim`]. There is
 //!    one, as only the compare-and-swap that sets `CLAIMED` makes it. The holder may leave the
 //!    value to [`Node::end_in_cycle`], and then does not touch it.
@@ -21,6 +21,7 @@ use std::ptr::NonNull;
 use super::state::State;
 use super::trace::{Id, Trace};
 use crate::sync::{Acquire, AtomicU32, RaceCheck, Relaxed, Release, capacity};
+use crate::task::catch;
 
 /// How many of a node's readers are listed in the node itself.
 const INLINE_READERS: usize = capacity(5, 1);
@@ -28,7 +29,8 @@ const INLINE_READERS: usize = capacity(5, 1);
 /// A number whose meaning never depends on its own ordering.
 ///
 /// ORDERING: Relaxed. One that is written under a claim is read after the claim's release has been
-/// seen, and the others are read by edits, which follow every read.
+/// seen. Reads do load `asked_at` and the inline readers, but only to skip a write or to find a free
+/// place, which a compare-and-swap then takes. What those hold is used by edits, which follow every read.
 #[derive(Default)]
 pub(super) struct Stamp(AtomicU32);
 
@@ -130,7 +132,11 @@ impl<X: Extra, K, V> Tag<X, K, V> {
     /// The number, or zero, which no table has.
     #[inline]
     pub(super) fn peek(&self) -> u32 {
-        self.number.load(Relaxed)
+        match self.number.load(Relaxed) {
+            // The first run of a model must take the same steps as the later ones.
+            0 if cfg!(loom) => self.assign(),
+            number => number,
+        }
     }
 
     #[inline]
@@ -176,10 +182,14 @@ impl<X: Extra, K, V> Default for Slot<X, K, V> {
 }
 
 impl<X, K, V> Drop for Slot<X, K, V> {
+    /// Catches each destructor's panic on its own, since a second one during an unwind would abort.
     fn drop(&mut self) {
         if mem::needs_drop::<K>() && self.head.state().has(State::LIVE) {
-            // SAFETY: by rule 1 the key is there, and nothing uses the slot after this.
-            unsafe { self.key.get_mut().assume_init_drop() };
+            // SAFETY: by rule 1 the key is there, and nothing uses it after this, even on a panic.
+            _ = catch(|| unsafe { self.key.get_mut().assume_init_drop() });
+        }
+        if mem::needs_drop::<V>() {
+            _ = catch(|| *self.value.get_mut() = None);
         }
     }
 }
@@ -440,7 +450,8 @@ impl<'s> Claim<'s> {
         mem::replace(unsafe { &mut *history.trace.get() }, trace)
     }
 
-    /// What a release may store: it never takes back a bit that a reader relies on.
+    /// What a release stores. It keeps `LIVE` and `FRESH`. `VALUE` is the caller's to keep, but a node
+    /// that is `READY` is never claimed, and a member of a cycle is released as `READY`.
     #[inline]
     fn after(&self, state: State) -> u32 {
         (state | self.before.only(State::LIVE | State::FRESH)).0

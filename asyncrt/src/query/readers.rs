@@ -12,7 +12,7 @@ use super::store::{Marks, Store};
 use super::trace::{Id, Span};
 use crate::sync::{CachePadded, Mutex, capacity};
 
-const SHARDS: usize = capacity(32, 1);
+const SHARDS: usize = capacity(32, 2);
 /// The most changes that a thread keeps to itself, and so the most that it leaves to an edit.
 const BATCH: usize = 256;
 /// Marks an entry that cancels another.

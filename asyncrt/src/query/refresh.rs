@@ -1,8 +1,8 @@
 //! Bringing a query up to date: by finding that what it read is unchanged, or else by running it.
 
 use super::cause;
+use super::compare::same_diagnostics;
 use super::db::{Db, Function, Stop, WARY, Workspace};
-use super::fork::with_stack;
 use super::node::{Claim, Node};
 use super::scope::{Part, Run, Turn};
 use super::state::State;
@@ -15,6 +15,12 @@ use crate::task::catch;
 struct Stopped {
     id: Id,
     position: usize,
+}
+
+impl Stopped {
+    /// For a part that was not checked. It is the first to stop only when the check has failed for
+    /// want of stack, and then the place is not used.
+    const SKIPPED: Self = Self { id: 0, position: 0 };
 }
 
 impl Db<'_> {
@@ -37,7 +43,7 @@ impl Db<'_> {
                 continue;
             }
             self.check_depth(node)?;
-            match with_stack(move || self.claim_and_settle(node, function, state)) {
+            match self.try_with_stack(move || self.claim_and_settle(node, function, state))? {
                 Some(Ok(state)) if state.has(State::MEMBER) => self.stop_if_in_cycle(node)?,
                 // A run that has finished is not lost to a cancellation that came meanwhile.
                 Some(Ok(state)) if state.has(wanted) => return Ok(state),
@@ -82,7 +88,8 @@ impl Db<'_> {
         Some(self.deeper(Some(&run), None, |db| db.settle(claim, function)))
     }
 
-    /// Does what the claim was made for, and releases it. Nothing here unwinds.
+    /// Does what the claim was made for, and releases it. An unwind would leave it held, so users'
+    /// code is called only under a `catch`, and a refused stack segment stops the check or the run.
     #[inline]
     fn settle(&self, claim: Claim<'_>, function: &dyn Function) -> Result<State, Stop> {
         match claim.before() {
@@ -319,9 +326,11 @@ impl Db<'_> {
         let open = parts.filter(|part| !part.reads().all(|id| self.is_unchanged(id, since)));
         let mut open: Vec<_> = open.map(|part| (part, Ok(()))).collect();
         self.for_each(&mut open, &|db, _, (part, outcome)| {
-            if !db.is_stopped() {
-                *outcome = db.check(*part, since);
-            }
+            *outcome = if db.is_stopped() {
+                Err(Stopped::SKIPPED)
+            } else {
+                db.check(*part, since)
+            };
         });
         open.into_iter().try_for_each(|(_, outcome)| outcome)
     }
@@ -355,13 +364,23 @@ impl Db<'_> {
         let again = |db: &Db<'_>| {
             let differs = self.engine.function(node).differs(db, node);
             match db.stopped() {
-                None => Ok(differs),
+                None => Ok(differs || db.has_other_reports(node)),
                 Some(Stop::GaveWay) => Ok(true),
                 Some(stop) => Err(stop),
             }
         };
-        let differs = with_stack(|| self.deeper(self.run, Some(part), again))?;
+        let differs = self.try_with_stack(|| self.deeper(self.run, Some(part), again))??;
         Ok(differs.then(|| self.impure(node)))
+    }
+
+    /// Whether this run's reports differ from those that `node` has kept.
+    fn has_other_reports(&self, node: Node<'_>) -> bool {
+        let same = |kept: &Trace| {
+            self.with_workspace(|workspace| {
+                same_diagnostics(kept.reports(), workspace.draft.reports(self.start))
+            })
+        };
+        node.settled_trace().and_then(same) == Some(false)
     }
 
     fn impure(&self, node: Node<'_>) -> Diagnostic {

@@ -25,7 +25,6 @@ use super::state::State;
 use super::trace::{FIRST_ID, Id};
 use crate::kit::Index;
 use crate::sync::{Arc, Mutex, capacity};
-use crate::task::catch;
 
 /// The slots of a page. A `u64` has a bit for each.
 const PAGE: u32 = capacity(64, 2) as u32;
@@ -93,7 +92,7 @@ fn map_in<T>(memory: &mut [T]) {
 impl Drop for Chunk {
     fn drop(&mut self) {
         // SAFETY: `new` made the function for these slots, and this is its only call.
-        _ = catch(|| unsafe { (self.free)(self.slots) });
+        unsafe { (self.free)(self.slots) };
     }
 }
 
@@ -434,7 +433,7 @@ impl Store {
         self.era = new_era();
         let doomed = self.nodes().map(Node::id).filter(|&id| !kept.contains(id));
         for id in doomed.collect::<Vec<_>>() {
-            _ = catch(|| self.slot_mut(id).clear());
+            self.slot_mut(id).clear();
         }
 
         let mut by_table = hashbrown::HashMap::<u32, (usize, Vec<Vacant>)>::new();

@@ -80,6 +80,11 @@ impl Draft {
         self.reports.push(report);
     }
 
+    /// The reports of the run that began at `start`.
+    pub(super) fn reports(&self, start: Start) -> &[Diagnostic] {
+        &self.reports[start.report..]
+    }
+
     pub(super) fn open(&mut self) {
         self.words.push(OPEN);
     }

@@ -21,7 +21,7 @@ use super::scope::{Link, Part, Scope, Turn};
 use super::state::State;
 use super::trace::Id;
 use super::watched::{Watched, WatchedClaim};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, ErrorKind};
 use crate::pool::Signal;
 use crate::sync::{Arc, Mutex};
 use crate::waits::{self, Edge, Member};
@@ -64,9 +64,12 @@ impl Member for ClaimedResult {
         let engine = self.shared.gate.read_again();
         let node = engine.store.node(self.id);
         // SAFETY: the graph has ended this result in a cycle, which it never does to a refill or
-        // after the holder's `finish`. The holder calls `finish` before it would touch the value or
-        // release, learns of the cycle there, leaves the value alone, and calls this method. So it
-        // waits at the lock above until we are done, and the flag makes this the only write.
+        // after the holder's `finish`. A result on a cycle has an edge out, which only its own run
+        // or check adds, after setting `WATCHED`. A run that sees that bit calls `finish` before it
+        // would touch the value or release. So does a check, since the cycle stops it before it can
+        // reuse the node. The holder learns of the cycle there, leaves the value alone, and calls
+        // this method. So it waits at the lock above until we are done, and the flag makes this the
+        // only write.
         unsafe {
             node.end_in_cycle(|vacancy| {
                 if engine.function(node).end_in_cycle(vacancy, error) {
@@ -213,17 +216,33 @@ impl Db<'_> {
             edge.break_cycles();
         }
 
-        let group = self.read.group;
-        let listening = group.map(|group| group.wake_on_cancel(Waker::from(signal.clone())));
-        shared.threads.block(&signal);
-        drop(listening);
+        // The claim may be beneath a nested read on this stack, or wait for one that is.
+        let gives_up = self.read.surroundings.is_nested && !signal.is_set();
+        if !gives_up {
+            let group = self.read.group;
+            let _listening = group.map(|group| group.wake_on_cancel(Waker::from(signal.clone())));
+            shared.threads.block(&signal);
+        }
         let is_ours = |blocked: &(Id, Arc<Signal>)| Arc::ptr_eq(&blocked.1, &signal);
         (shared.watched.lock().blocked).retain(|blocked| !is_ours(blocked));
         if entered.and_then(|(_, _, wait)| wait.finish()).is_none() {
-            return Ok(());
+            return if gives_up {
+                Err(self.stop_nested(node))
+            } else {
+                Ok(())
+            };
         }
         self.stop_if_in_cycle(node)?;
         Err(self.stop(Stop::GaveWay))
+    }
+
+    fn stop_nested(&self, node: Node<'_>) -> Stop {
+        let message = format!(
+            "{} is being computed, and this read cannot wait for it, as it runs inside another \
+             read's `wait` on the same thread: ask again once that read has returned",
+            self.engine.label(node)
+        );
+        self.stop(Stop::Failed(Diagnostic::of_kind(ErrorKind::Limit, message)))
     }
 
     /// Called when what comes before `part`, which is inside this `Db`'s scope, has ended.

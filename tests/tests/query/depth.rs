@@ -84,3 +84,69 @@ fn a_long_cycle_needs_no_stack_either() {
         assert_eq!(length.unwrap(), "dependency cycle: around(0)".len() + text);
     });
 }
+
+#[cfg(all(
+    target_os = "linux",
+    target_pointer_width = "64",
+    not(asyncrt_no_cache)
+))]
+#[test]
+fn a_refused_stack_segment_is_a_limit_error_that_is_not_remembered() {
+    #[asyncrt::query]
+    fn ladder(db: &Db, n: u32, forks: bool) -> Result<u32> {
+        let below = |db: &Db<'_>| ladder(db, n - 1, forks).copied();
+        match (n, forks) {
+            (0, _) => Ok(*db.input(&BASE, &()).unwrap()),
+            (_, true) => db.join(below, |_| ()).0,
+            (_, false) => below(db),
+        }
+    }
+
+    asyncrt_tests::alone(|| {
+        on_small_stack(|| {
+            let device = single_threaded();
+            let (checked, empty) = (Database::new(&device), Database::new(&device));
+            let top =
+                |database: &Database, forks| database.read(|db| ladder(db, 2_000, forks).copied());
+            let set = |base| [&checked, &empty].map(|it| it.edit(|edit| edit.set(&BASE, (), base)));
+            set(1);
+            assert_eq!(
+                [false, true].map(|forks| top(&checked, forks).unwrap()),
+                [1, 1]
+            );
+            set(2);
+
+            let mut before = libc::rlimit {
+                rlim_cur: 0,
+                rlim_max: 0,
+            };
+            // SAFETY: the pointer leads to an `rlimit`.
+            assert_eq!(
+                unsafe { libc::getrlimit(libc::RLIMIT_AS, &raw mut before) },
+                0
+            );
+            asyncrt_tests::usage::limit_address_space_growth(3 << 20);
+            let cases = [
+                (&checked, false),
+                (&checked, true),
+                (&empty, false),
+                (&empty, true),
+            ];
+            let refused = cases.map(|(database, forks)| top(database, forks));
+            // SAFETY: the pointer leads to an `rlimit`.
+            assert_eq!(
+                unsafe { libc::setrlimit(libc::RLIMIT_AS, &raw const before) },
+                0
+            );
+
+            assert_eq!(
+                refused.map(asyncrt_tests::error_kind),
+                [ErrorKind::Limit; 4]
+            );
+            assert_eq!(
+                cases.map(|(database, forks)| top(database, forks).unwrap()),
+                [2; 4]
+            );
+        });
+    });
+}

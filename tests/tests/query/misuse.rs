@@ -1,8 +1,12 @@
 //! Wrong calls, impure functions, and users' traits that panic.
 
-use asyncrt::query::{Database, Db, Input};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use asyncrt::query::{Database, Db, Input, Query};
 use asyncrt::{ErrorKind, Result};
-use asyncrt_tests::{Counter, error_kind, on_each_device, panic_message, single_threaded};
+use asyncrt_tests::{
+    Counter, error_kind, on_each_device, panic_message, pool, single_threaded, watchdog,
+};
 
 use crate::common::{CELL, Sheet, cell, number, sum};
 
@@ -116,4 +120,72 @@ fn panics_in_comparisons_destructors_and_fallbacks_leave_the_database_usable() {
         error_kind(database.read(|db| knot(db).copied())),
         ErrorKind::Panicked
     );
+}
+
+#[test]
+fn any_number_of_keys_and_values_may_panic_when_they_are_freed() {
+    #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+    struct Fragile(u8);
+    static DROPS: AtomicUsize = AtomicUsize::new(0);
+    impl Drop for Fragile {
+        fn drop(&mut self) {
+            DROPS.fetch_add(1, Relaxed);
+            panic!("in `drop`");
+        }
+    }
+    static KEYS: [Fragile; 2] = [Fragile(0), Fragile(1)];
+    static COPY: Query<Fragile, Fragile> = Query::new("copy", |_, key| Ok(key.clone()));
+
+    let device = single_threaded();
+    let database = Database::new(&device);
+    let fill = || database.read(|db| assert!(KEYS.iter().all(|key| db.get(&COPY, key).is_ok())));
+    fill();
+    database.edit(|edit| edit.collect(0));
+    assert_eq!(DROPS.load(Relaxed), 4);
+    fill();
+    drop(database);
+    assert_eq!(DROPS.load(Relaxed), 8);
+}
+
+#[test]
+fn a_stolen_part_is_inside_every_database_that_its_read_is() {
+    watchdog(|| {
+        let device = pool(2);
+        let (outer, inner) = (Database::new(&device), Database::new(&device));
+        let in_stolen_part = |call: &(dyn Fn() + Sync)| {
+            let both = Counter::new();
+            let second = |_: &Db<'_>| {
+                both.meet(2);
+                call();
+            };
+            inner.read(|db| db.join(|_| both.meet(2), second));
+        };
+        let edit = panic_message(|| outer.read(|_| in_stolen_part(&|| outer.edit(|_| ()))));
+        assert!(edit.starts_with("`Database::edit` was called inside"));
+        let read = panic_message(|| outer.edit(|_| in_stolen_part(&|| outer.read(|_| ()))));
+        assert!(read.starts_with("`Database::read` was called inside"));
+    });
+}
+
+#[test]
+fn verify_compares_reports_and_accepts_errors_that_it_cannot_compare() {
+    on_each_device(|device| {
+        let sheet = Sheet::of(Database::builder(device).verify(true).build());
+        let clock = Counter::new();
+        sheet.define("steady", |db| {
+            db.map(&["a", "b"], |db, &text| db.report(text));
+            Err(asyncrt::Diagnostic::from_error(std::fmt::Error))
+        });
+        sheet.define("clock", move |db| {
+            db.report(clock.bump().to_string());
+            Ok(0)
+        });
+        assert_eq!(sheet.show("steady"), sheet.show("steady"));
+        assert_eq!(sheet.show("clock"), "0");
+        assert!(
+            sheet
+                .show("clock")
+                .starts_with("cell(\"clock\") is not pure")
+        );
+    });
 }

@@ -3,7 +3,7 @@
 use std::thread;
 
 use asyncrt::query::{Database, Db};
-use asyncrt::{CpuDevice, Result, Task, WorkQueue};
+use asyncrt::{CpuDevice, ErrorKind, Result, Task, WorkQueue};
 use asyncrt_tests::{Counter, Gate, pool, single_threaded, watchdog};
 
 use crate::common::{Sheet, cell, number, sum};
@@ -114,5 +114,28 @@ fn a_waiting_worker_frees_its_core_and_runs_nothing_on_its_stack() {
             });
             assert_ne!(device.wait(&waiter).unwrap(), device.wait(&other).unwrap());
         });
+    });
+}
+
+#[test]
+fn a_task_that_runs_inside_the_wait_of_a_query_may_read() {
+    watchdog(|| {
+        let device = single_threaded();
+        let (sheet, handle) = (Sheet::new(&device), device.handle());
+        let answer = asyncrt::AsyncValueRef::<i64>::allocate(handle);
+        let awaited = answer.clone();
+        sheet.define("slow", move |_| handle.wait(&awaited).copied());
+        sheet.define("quick", |_| Ok(1));
+        sheet.define("knot", |db| cell(db, "knot"));
+        sheet.define("needs_slow", |db| cell(db, "slow"));
+        let other = sheet.database.spawn_read(move |db| {
+            let results = ["quick", "knot", "needs_slow"].map(|name| cell(db, name));
+            answer.emplace(2);
+            Ok(results.map(|result| result.map_err(|error| error.kind())))
+        });
+        assert_eq!(sheet.show("slow"), "2");
+        let expected = [Ok(1), Err(ErrorKind::Cycle), Err(ErrorKind::Limit)];
+        assert_eq!(*device.wait(&other).unwrap(), expected);
+        assert_eq!(sheet.show("needs_slow"), "2");
     });
 }

@@ -39,6 +39,10 @@ impl Deque {
         Self(deque::Deque::new())
     }
 
+    pub fn strictly_lifo() -> Self {
+        Self(deque::Deque::strictly_lifo())
+    }
+
     pub fn stealer(&self) -> Stealer {
         Stealer(self.0.stealer())
     }
@@ -77,6 +81,10 @@ impl Injector {
 
     pub fn push(&self, task: Task) {
         self.0.push(task.0);
+    }
+
+    pub fn push_as_timer(&self, task: Task) {
+        self.0.push_as_timer(task.0);
     }
 
     pub fn pop(&self) -> Option<Task> {

@@ -1,6 +1,8 @@
 //! The work-stealing deque. Under loom it starts with 2 slots, and a thief that sees 4 entries or
 //! more takes 2.
 
+use std::sync::{Arc, Mutex};
+
 use asyncrt::internals::{Deque, Stealer, Task};
 use asyncrt_loom_tests::{bounded, exhaustive, note, race, race3};
 
@@ -77,6 +79,33 @@ fn pop_against_batch_steal() {
         note_loot(stolen);
     })
     .reaches(["nothing", "one", "batch"]);
+}
+
+/// The deque is long, yet a thief takes one entry at a time and the owner always takes the newest.
+#[test]
+fn strictly_lifo_pop_against_steals() {
+    bounded(3, || {
+        let (deque, order) = (Deque::strictly_lifo(), Arc::new(Mutex::new(Vec::new())));
+        for number in 0..4 {
+            let (order, chore) = (order.clone(), chore());
+            deque.push(Task::new(move || {
+                chore();
+                order.lock().unwrap().push(number);
+            }));
+        }
+        let stealer = deque.stealer();
+        let thief = || {
+            let own = Deque::new();
+            let stolen = [(); 2].map(|()| stealer.steal(&own));
+            assert!(own.pop().is_none(), "the thief took a batch");
+            stolen
+        };
+        let (popped, stolen) = race(|| drain(&deque), thief);
+        note(["two", "one", "nothing"][popped - 2]);
+        stolen.into_iter().flatten().rev().for_each(Task::run);
+        assert_eq!(*order.lock().unwrap(), [3, 2, 1, 0]);
+    })
+    .reaches(["nothing", "one", "two"]);
 }
 
 /// Taking from the head lets the owner forget how long the deque once was.

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use asyncrt::internals::{Injector, Task};
-use asyncrt_loom_tests::{bounded, exhaustive, race, race3};
+use asyncrt_loom_tests::{bounded, exhaustive, note, race, race3};
 
 use crate::fixtures::chore;
 
@@ -52,5 +52,39 @@ fn push_against_two_pops() {
         push(&injector);
         let ((), a, b) = race3(|| push(&injector), || pop(&injector), || pop(&injector));
         assert_eq!(a + b + drain(&injector), 2);
+    });
+}
+
+/// A pop that empties either queue must not hide a task that is going into the second.
+#[test]
+fn push_ahead_against_pops() {
+    for first_is_ahead in [false, true] {
+        exhaustive(move || {
+            let injector = Injector::new();
+            let push_ahead = || injector.push_as_timer(Task::new(chore()));
+            match first_is_ahead {
+                true => push_ahead(),
+                false => push(&injector),
+            }
+            let ((), popped) = race(push_ahead, || pop(&injector) + pop(&injector));
+            note(["none", "one", "both"][popped]);
+            assert_eq!(popped + drain(&injector), 2);
+        })
+        .reaches(["one", "both"]);
+    }
+}
+
+/// A pop that empties the second queue must not hide a task that is going into the first.
+#[test]
+fn push_ahead_and_push_against_pops() {
+    bounded(3, || {
+        let injector = Injector::new();
+        push(&injector);
+        let ((), (), popped) = race3(
+            || injector.push_as_timer(Task::new(chore())),
+            || push(&injector),
+            || pop(&injector) + pop(&injector),
+        );
+        assert_eq!(popped + drain(&injector), 3);
     });
 }

@@ -206,6 +206,39 @@ fn cancel_races_the_first_poll_of_a_computation() {
     .reaches(["saw the cancel itself"]);
 }
 
+/// The future is dropped before its computation takes any lock that the canceller has held.
+#[test]
+fn a_cancelled_computations_destructor_sees_what_came_before() {
+    struct Reader(Arc<Data>);
+    impl Drop for Reader {
+        fn drop(&mut self) {
+            assert_eq!(self.0.get(), 7);
+        }
+    }
+
+    bounded(2, || {
+        let (device, shelf) = Shelf::device();
+        let (memo, group) = (Memo::<u8, ()>::new(&device, "q"), TaskGroup::new(&device));
+        let reason = Arc::new(Data::new(0));
+        let reader = Reader(reason.clone());
+        let value = memo.get_or_spawn_in(&group, &0, || async move {
+            let _reader = reader;
+            pending().await
+        });
+        let task = shelf.take();
+        let cancel = || {
+            reason.set(7);
+            group.cancel();
+        };
+        race(cancel, || task.run());
+        note(["was woken", "saw the cancel itself"][usize::from(value.is_ready())]);
+        stop_exploring();
+        shelf.run_the_rest();
+        assert_eq!(kind(&value), Some(ErrorKind::Cancelled));
+    })
+    .reaches(["saw the cancel itself", "was woken"]);
+}
+
 /// A held task is taken out of its queue, although its turn never comes.
 #[test]
 fn cancel_races_joining_a_limiters_queue() {

@@ -3,9 +3,11 @@
 use std::sync::Mutex;
 
 use asyncrt::internals::closed_device;
-use asyncrt::{CpuDevice, Scope, SpawnOrder, Task, WorkQueue};
-use asyncrt_loom_tests::{Data, Duty, Latch, bounded, note, race, start_exploring, stop_exploring};
-use loom::thread::{self, JoinHandle};
+use asyncrt::{CpuDevice, Scope, ScopedPromise, ScopedValue, SpawnOrder, Task, WorkQueue};
+use asyncrt_loom_tests::{
+    Data, Duty, Latch, bounded, note, race, race3, start_exploring, stop_exploring,
+};
+use loom::thread::{self, JoinHandle, ThreadId};
 
 use crate::fixtures::{Shelf, idle_pool, spawn_thread};
 
@@ -88,6 +90,25 @@ fn push_against_the_ticket_s_return() {
         });
     })
     .reaches(["helped"]);
+}
+
+/// The owner has emptied its queue with the ticket still on offer. Either the thread that redeems
+/// that finds the next task, or the push offers another.
+#[test]
+fn push_against_a_ticket_that_finds_nothing() {
+    bounded(3, || {
+        let ((device, shelf), data) = (Shelf::device(), Data::new(0));
+        device.scope(|scope| {
+            scope.spawn(|| {
+                let (ticket, task) = (shelf.take(), fill(&data));
+                race(|| scope.spawn(task), || ticket.run());
+                stop_exploring();
+                shelf.run_the_rest();
+                assert_eq!(data.get(), 7, "a queued task has no ticket");
+            });
+        });
+    })
+    .reaches(["alone", "helped"]);
 }
 
 /// The host runs only the first ticket, so the owner must wake for the task that the helper awaits.
@@ -198,6 +219,151 @@ fn two_inputs_of_a_scoped_value() {
             assert_eq!(s.wait(sum).unwrap().get(), 3);
         });
     });
+}
+
+/// A host that keeps each task for the thread that queued it, so that it orders no two threads.
+#[derive(Clone, Default)]
+struct OwnTasks(std::sync::Arc<Mutex<Vec<(ThreadId, Task)>>>);
+
+impl OwnTasks {
+    fn device() -> (CpuDevice, Self) {
+        let host = Self::default();
+        let builder = CpuDevice::builder().work_queue(host.clone());
+        (builder.build().unwrap(), host)
+    }
+
+    fn run(&self) {
+        let thread = thread::current().id();
+        let next = || {
+            let mut tasks = self.0.lock().unwrap();
+            let index = tasks.iter().position(|(by, _)| *by == thread)?;
+            Some(tasks.remove(index))
+        };
+        std::iter::from_fn(next).for_each(|(_, task)| task.run());
+    }
+
+    /// Writes 7 to `effect`, keeps the promise, and runs what that makes ready.
+    fn keep(&self, promise: ScopedPromise<'_, ()>, effect: &Data) {
+        effect.set(7);
+        promise.emplace(());
+        self.run();
+    }
+}
+
+impl WorkQueue for OwnTasks {
+    fn add_task(&self, task: Task) {
+        self.0.lock().unwrap().push((thread::current().id(), task));
+    }
+
+    fn parallelism(&self) -> usize {
+        2
+    }
+}
+
+/// Must find 7 in each when it is dropped. It notes whether that is on the thread that made it.
+struct Reader<'a>(&'a [Data], ThreadId);
+
+impl Drop for Reader<'_> {
+    fn drop(&mut self) {
+        assert!(self.0.iter().all(|effect| effect.get() == 7));
+        note(["helped", "alone"][usize::from(thread::current().id() == self.1)]);
+    }
+}
+
+/// A value whose closure is dropped unrun, and then reads `effects`. Its first input is `failed`, so
+/// nobody loads the states of the others again, which would make up for a missing ordering.
+fn read_after<'s, const N: usize>(
+    s: &'s Scope<'s, '_>,
+    failed: ScopedValue<'s, ()>,
+    inputs: [ScopedValue<'s, ()>; N],
+    effects: &'s [Data; N],
+) -> ScopedValue<'s, ()> {
+    let reader = Reader(effects, thread::current().id());
+    s.compute_after((failed, inputs), move |_| drop(reader))
+}
+
+/// Whichever of the three counts last sees what was done before each input became ready.
+#[test]
+fn a_scoped_consumer_against_two_inputs() {
+    bounded(2, || {
+        let ((device, host), effects) = (OwnTasks::device(), [0, 0].map(Data::new));
+        device.scope(|s| {
+            let [(lost, failed), (set_a, a), (set_b, b)] = [(); 3].map(|()| s.promise());
+            drop(lost);
+            race3(
+                || {
+                    read_after(s, failed, [a, b], &effects);
+                    host.run();
+                },
+                || host.keep(set_a, &effects[0]),
+                || host.keep(set_b, &effects[1]),
+            );
+            stop_exploring();
+        });
+    })
+    .reaches(["alone", "helped"]);
+}
+
+/// A wait that fails still sees what was done before each input became ready. Nothing is queued here,
+/// so the fence after a push cannot stand in for an Acquire.
+#[test]
+fn a_failing_wait_against_two_inputs() {
+    bounded(1, || {
+        let ((device, host), effects) = (OwnTasks::device(), [0, 0].map(Data::new));
+        device.scope(|s| {
+            let [(lost, failed), (set_a, a), (set_b, b)] = [(); 3].map(|()| s.promise());
+            drop(lost);
+            race3(
+                || {
+                    assert!(s.wait([failed, a, b]).is_err());
+                    assert_eq!(effects.each_ref().map(Data::get), [7; 2]);
+                },
+                || host.keep(set_a, &effects[0]),
+                || host.keep(set_b, &effects[1]),
+            );
+            stop_exploring();
+        });
+    });
+}
+
+/// The input may become ready at any step of listing the waiter with it.
+#[test]
+fn a_failing_wait_against_one_input() {
+    bounded(2, || {
+        let effect = Data::new(0);
+        let (device, host) = OwnTasks::device();
+        device.scope(|s| {
+            let [(lost, failed), (promise, input)] = [(); 2].map(|()| s.promise());
+            drop(lost);
+            race(
+                || {
+                    assert!(s.wait([failed, input]).is_err());
+                    assert_eq!(effect.get(), 7);
+                },
+                || host.keep(promise, &effect),
+            );
+            stop_exploring();
+        });
+    });
+}
+
+/// The waiter takes the node without the lock of the queue that it is in.
+#[test]
+fn a_wait_claims_what_another_thread_offers() {
+    bounded(2, || {
+        let ((device, host), effects) = (OwnTasks::device(), [Data::new(0)]);
+        device.scope(|s| {
+            let [(lost, failed), (promise, input)] = [(); 2].map(|()| s.promise());
+            drop(lost);
+            let value = read_after(s, failed, [input], &effects);
+            race(
+                || assert!(s.wait(value).is_err()),
+                || host.keep(promise, &effects[0]),
+            );
+            stop_exploring();
+        });
+    })
+    .reaches(["alone", "helped"]);
 }
 
 #[test]

@@ -121,6 +121,12 @@ impl Worker {
         self.forks.forker()
     }
 
+    /// A small number that no other thread of the pool has now.
+    #[inline]
+    pub(crate) fn lane_index(&self) -> usize {
+        self.lane.index
+    }
+
     /// Moves the queued tasks to the injector, before leaving. The caller then settles the pool.
     pub(super) fn hand_over_tasks(&self) {
         while let Some(task) = self.deque.pop_oldest() {

@@ -74,11 +74,13 @@ fn fire_all(first: Woken) {
                 Fired::Nothing => {}
             }
         }
-        unobserved.extend(woken.take_last());
+        if let Some(last) = woken.take_last() {
+            unobserved.push(last);
+        }
         next = later.pop();
     }
     // A payload's destructor may wait for any of the waiters, so these come last.
-    for last in unobserved {
+    while let Some(last) = unobserved.pop() {
         context::contain(|| dispose(last));
     }
 }

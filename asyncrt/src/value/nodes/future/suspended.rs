@@ -1,11 +1,12 @@
 //! The futures that have suspended and not ended, so that a device can find its own as it closes.
 //!
-//! They are on doubly linked lists whose entries live in their nodes. A node's page of the slab
-//! picks the list, so threads seldom meet on one.
+//! They are on doubly linked lists whose entries live in their nodes. Each thread of a pool puts
+//! futures on a list of its own, so threads seldom meet on one.
 
 use std::ptr::{self, NonNull};
 
 use super::waker::Node;
+use crate::pool::{Worker, context};
 use crate::sync::spin_lock::SpinLock;
 use crate::sync::{CachePadded, capacity, global};
 
@@ -24,12 +25,16 @@ global! {
 
 pub(super) struct Entry {
     node: Node,
+    list: &'static SpinLock<Head>,
     newer: *mut Entry,
     older: *mut Entry,
 }
 
-fn head(node: Node) -> &'static SpinLock<Head> {
-    &HEADS[(node.0.address() >> 14) % LISTS]
+#[inline]
+fn own_list() -> &'static SpinLock<Head> {
+    let device = context::worker_device();
+    let lane = context::with_worker(device, |worker| worker.map_or(0, Worker::lane_index));
+    &HEADS[(lane + 8 * usize::from(device.index())) % LISTS]
 }
 
 /// # Safety
@@ -37,11 +42,17 @@ fn head(node: Node) -> &'static SpinLock<Head> {
 /// `node` stays allocated until then.
 #[inline]
 pub(super) unsafe fn insert(entry: NonNull<Entry>, node: Node) {
-    let mut head = head(node).lock();
+    let list = own_list();
+    let mut head = list.lock();
     let (newer, older) = (ptr::null_mut(), head.0);
     // SAFETY: the entry is the caller's, and we hold the lock that keeps `older` on the list.
     unsafe {
-        entry.write(Entry { node, newer, older });
+        entry.write(Entry {
+            node,
+            list,
+            newer,
+            older,
+        });
         if !older.is_null() {
             (*older).newer = entry.as_ptr();
         }
@@ -50,10 +61,11 @@ pub(super) unsafe fn insert(entry: NonNull<Entry>, node: Node) {
 }
 
 /// # Safety
-/// `insert` was given these, and they have not been removed.
+/// `insert` was given the entry, and it has not been removed.
 #[inline]
-pub(super) unsafe fn remove(entry: NonNull<Entry>, node: Node) {
-    let mut head = head(node).lock();
+pub(super) unsafe fn remove(entry: NonNull<Entry>) {
+    // SAFETY: `insert` wrote this field, and only the other two ever change.
+    let mut head = unsafe { (*entry.as_ptr()).list }.lock();
     // SAFETY: we hold the lock of the entry's list, which keeps its neighbours there too.
     unsafe {
         let Entry { newer, older, .. } = entry.read();

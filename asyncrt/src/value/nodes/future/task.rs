@@ -62,7 +62,7 @@ impl<F: Future<Output = Result<R>> + Send + 'static, R: Payload> Spawned<F, R> {
                 None => Err(unwakeable()),
             };
             if (*grace).is_some() {
-                suspended::remove(entry, node);
+                suspended::remove(entry);
             }
             let dropped = catch(|| future.drop_in_place());
             Shape::<State<F>, R>::free_state(cell);
@@ -82,6 +82,7 @@ fn unwakeable() -> Diagnostic {
 /// # Safety
 /// The caller has `RUNNING`, and the pointers are to its state's fields. Without an error, it does
 /// not use the node again. With one, it removes the entry.
+#[inline]
 unsafe fn suspend(
     node: Node,
     grace: *mut Option<Grace>,

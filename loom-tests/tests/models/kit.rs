@@ -283,7 +283,10 @@ fn two_threads_claim_one_key() {
 fn two_threads_close_one_cycle_of_claims() {
     bounded(2, || {
         fn ask(map: &OnceMap<u8, ()>, key: u8) -> Option<String> {
-            let swallows = || Ok(drop(ask(map, 1 - key)));
+            let swallows = || {
+                drop(ask(map, 1 - key));
+                Ok(())
+            };
             Some(map.get_or_compute(&key, swallows).err()?.to_string())
         }
         let map = OnceMap::new("q");

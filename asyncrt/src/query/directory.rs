@@ -3,11 +3,9 @@
 //! Growing copies it. The outgrown copies stay, for whoever is still looking at one, and together
 //! are smaller than the last. Nothing here follows the pointers.
 
-// These entries are no protocol of their own: each is written once, and copied under a lock.
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
-use crate::sync::{Acquire, Mutex, Relaxed, Release};
+use crate::sync::{Acquire, AtomicPtr, AtomicU64, AtomicUsize, Mutex, Relaxed, Release, capacity};
 
 #[derive(Default)]
 struct Entry {
@@ -48,10 +46,10 @@ impl Directory {
         if index >= old.len() {
             // ORDERING: Relaxed, as entries are written only under the lock that we hold.
             let copied = old.iter().map(|entry| Entry {
-                pointer: entry.pointer.load(Relaxed).into(),
-                word: entry.word.load(Relaxed).into(),
+                pointer: AtomicPtr::new(entry.pointer.load(Relaxed)),
+                word: AtomicU64::new(entry.word.load(Relaxed)),
             });
-            let len = (index + 1).next_power_of_two().max(16);
+            let len = (index + 1).next_power_of_two().max(capacity(16, 2));
             let new: Vec<_> = copied
                 .chain(std::iter::repeat_with(Entry::default))
                 .take(len)

@@ -1,7 +1,7 @@
 //! Loom models of the query engine. In a loom build all keys collide, a page has two slots, and an
 //! index first grows at its second page.
 //!
-//! The device is closed, so nothing forks. A query's first key makes its table through std's
+//! Most models use a closed device, on which nothing forks. A query's first key makes its table through std's
 //! `OnceLock`, which loom cannot see, so each model asks for one before its race.
 
 #![cfg(loom)]
@@ -10,9 +10,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use asyncrt::internals::closed_device;
+use asyncrt::query::internals::Directory;
 use asyncrt::query::{Database, Db, Input, Query};
-use asyncrt::{ErrorKind, Result};
-use asyncrt_loom_tests::{Data, bounded, note, race, race3, stop_exploring};
+use asyncrt::{CpuDevice, Diagnostic, ErrorKind, Result, Task, WorkQueue};
+use asyncrt_loom_tests::{
+    Data, Latch, bounded, exhaustive, note, race, race3, start_exploring, stop_exploring,
+};
+use loom::thread;
 
 static NUMBER: Input<(), u8> = Input::new("number");
 static RUNS: Input<(), Arc<AtomicUsize>> = Input::uncompared("runs");
@@ -191,5 +195,130 @@ fn query_an_edit_races_two_reads_of_one_key() {
         });
         stop_exploring();
         assert_eq!(database.read(|db| sum(db, 1)).unwrap(), 21);
+    });
+}
+
+/// An old entry is found in either copy, and a new one comes with its word and what it stands for.
+#[test]
+fn query_a_lookup_races_a_growing_directory() {
+    exhaustive(|| {
+        let (directory, page) = (Directory::default(), Data::new(0));
+        directory.set(0, 10);
+        let add = || {
+            page.set(1);
+            directory.set(2, 12);
+        };
+        let look = || {
+            assert_eq!(directory.get(0), Some(10));
+            let found = directory.get(2);
+            found.inspect(|&word| assert_eq!((word, page.get()), (12, 1)));
+            note(if found.is_some() { "found" } else { "missed" });
+        };
+        race(add, look);
+    })
+    .reaches(["found", "missed"]);
+}
+
+/// The pointer is all that publishes an entry of a copy that the reader has already.
+#[test]
+fn query_a_lookup_races_a_new_entry() {
+    exhaustive(|| {
+        let (directory, page) = (Directory::default(), Data::new(0));
+        directory.set(0, 10);
+        let add = || {
+            page.set(1);
+            directory.set(1, 11);
+        };
+        race(add, || {
+            directory
+                .get(1)
+                .inspect(|&word| assert_eq!((word, page.get()), (11, 1)))
+        });
+    });
+}
+
+/// If the reason for an alarm is missed, this never ends, and the model runs out of steps.
+fn run_until_stopped(db: &Db<'_>) {
+    while db.check_cancelled().is_ok() {
+        thread::yield_now();
+    }
+}
+
+#[test]
+fn query_a_long_read_sees_the_edit_behind_the_alarm() {
+    bounded(2, || {
+        let (database, reading) = (Database::new(closed_device()), Latch::default());
+        let edit = || {
+            reading.wait();
+            database.edit(|_| ());
+        };
+        let read = || {
+            database.read(|db| {
+                reading.open();
+                run_until_stopped(db);
+            });
+        };
+        race(edit, read);
+    });
+}
+
+fn spawn<R: Send + 'static>(body: impl FnOnce() -> R + Send + 'static) -> thread::JoinHandle<R> {
+    let builder = thread::Builder::new().stack_size(1 << 16);
+    builder.spawn(body).unwrap()
+}
+
+/// A host that starts each task at once, on a thread of its own.
+struct Eager;
+
+impl WorkQueue for Eager {
+    fn add_task(&self, task: Task) {
+        spawn(|| task.run());
+    }
+
+    fn parallelism(&self) -> usize {
+        2
+    }
+}
+
+static ITSELF: Input<(), Database> = Input::uncompared("itself");
+static FAILS: Query<(), ()> = Query::new("fails", |_, ()| Err(Diagnostic::cancelled()));
+
+/// Its first half fails while its second, which has been stolen, is running.
+static FORKS: Query<bool, ()> = Query::new("forks", |db, &is_explored| {
+    if is_explored {
+        // Another read raises the alarm, so that the second half has a reason to look early.
+        let database = db.input(&ITSELF, &()).unwrap().clone();
+        let other = move || database.read(|db| db.get(&FORKS, &false).is_err());
+        assert!(spawn(other).join().unwrap());
+    }
+    let stolen = Latch::default();
+    let first = |db: &Db<'_>| {
+        stolen.wait();
+        _ = db.get(&FAILS, &());
+    };
+    let second = |db: &Db<'_>| {
+        if is_explored {
+            start_exploring();
+        }
+        stolen.open();
+        run_until_stopped(db);
+        if is_explored {
+            stop_exploring();
+        }
+    };
+    db.join(first, second);
+    Ok(())
+});
+
+/// A half that sees the count of doomed parts go up also sees that it is the one.
+#[test]
+fn query_a_stolen_half_stops_when_the_first_has_failed() {
+    bounded(1, || {
+        let device = CpuDevice::builder().work_queue(Eager).build().unwrap();
+        let database = Database::new(&device);
+        database.edit(|edit| edit.set(&ITSELF, (), database.clone()));
+        let error = database.read(|db| db.get(&FORKS, &true).unwrap_err());
+        assert_eq!(error.kind(), ErrorKind::Cancelled);
+        database.edit(|edit| edit.remove(&ITSELF, &()));
     });
 }

@@ -116,15 +116,6 @@ fn a_refused_stack_segment_is_a_limit_error_that_is_not_remembered() {
             );
             set(2);
 
-            let mut before = libc::rlimit {
-                rlim_cur: 0,
-                rlim_max: 0,
-            };
-            // SAFETY: the pointer leads to an `rlimit`.
-            assert_eq!(
-                unsafe { libc::getrlimit(libc::RLIMIT_AS, &raw mut before) },
-                0
-            );
             asyncrt_tests::usage::limit_address_space_growth(3 << 20);
             let cases = [
                 (&checked, false),
@@ -133,11 +124,7 @@ fn a_refused_stack_segment_is_a_limit_error_that_is_not_remembered() {
                 (&empty, true),
             ];
             let refused = cases.map(|(database, forks)| top(database, forks));
-            // SAFETY: the pointer leads to an `rlimit`.
-            assert_eq!(
-                unsafe { libc::setrlimit(libc::RLIMIT_AS, &raw const before) },
-                0
-            );
+            asyncrt_tests::usage::limit_address_space_growth(1 << 30);
 
             assert_eq!(
                 refused.map(asyncrt_tests::error_kind),

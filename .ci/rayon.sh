@@ -33,6 +33,8 @@ use_core() {
     fi
     # Cargo ignores the patch if the lock file holds an older core, or a crate too old for asyncrt.
     # The rest stays as the authors locked it, since their tests may depend on that.
+    # The first update replaces a patched core that an earlier run left, which the second cannot name.
+    cargo update --quiet --workspace
     cargo update --quiet rayon-core
     [[ $(locked_core) == "$1" ]] || cargo update --quiet rayon-core lock_api parking_lot_core
     [[ $(locked_core) == "$1" ]] || { echo "$PWD is not on the core of $1" >&2; return 1; }

@@ -15,6 +15,9 @@ use crate::sync::Arc;
 /// Spawns tasks that may borrow anything that outlives `'env`. See [`DeviceRef::scope_in_place`].
 ///
 /// Unlike a [`Scope`](crate::Scope) it has one lifetime, and each task is handed the spawner.
+// It lies on the owner's stack, and every thread reads it for each spawn. The alignment keeps it off
+// the cache lines that the owner's next frames write for each task.
+#[repr(align(128))]
 pub struct Spawner<'env> {
     tasks: Arc<Tasks>,
     #[cfg(any(feature = "profile", feature = "tracing"))]

@@ -280,6 +280,13 @@ impl Diagnostic {
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
+
+    /// Whether it holds something of the user's that its text does not stand for. Notes are not looked at.
+    #[cfg(feature = "query")]
+    pub(crate) fn has_attachment(&self) -> bool {
+        let links = &self.0.links;
+        links.wrapped.is_some() || links.payload.is_some() || !links.cycle_keys.is_empty()
+    }
 }
 
 impl Error for Diagnostic {

@@ -4,7 +4,7 @@ use std::ptr;
 
 use hashbrown::HashSet;
 
-use crate::diagnostic::{Diagnostic, ErrorKind};
+use crate::diagnostic::Diagnostic;
 
 /// `None` if they read alike, but hold wrapped errors, panics' payloads or cycles' keys, which cannot
 /// be compared.
@@ -21,15 +21,11 @@ pub(super) fn same_diagnostics(a: &[Diagnostic], b: &[Diagnostic]) -> Option<boo
             if of_a != of_b {
                 return Some(false);
             }
-            is_certain &= !has_attachment(a) && !has_attachment(b);
+            is_certain &= !a.has_attachment() && !b.has_attachment();
             if seen.insert([a, b].map(|it| ptr::from_ref(it.notes()))) {
                 pending.push((a.notes(), b.notes()));
             }
         }
     }
     is_certain.then_some(true)
-}
-
-fn has_attachment(diagnostic: &Diagnostic) -> bool {
-    matches!(diagnostic.kind(), ErrorKind::Panicked | ErrorKind::Cycle)
 }

@@ -203,3 +203,43 @@ fn databases_share_statics_and_nothing_else() {
     first.expect("a", "3", "a");
     second.expect("a", "2", "a");
 }
+
+#[test]
+fn an_error_with_the_same_text_is_a_change_if_it_holds_something_else() {
+    #[derive(Debug)]
+    struct Syntax(i64);
+    impl std::fmt::Display for Syntax {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("syntax error")
+        }
+    }
+    impl std::error::Error for Syntax {}
+    let syntax = |db: &Db<'_>| asyncrt::Diagnostic::from_error(Syntax(number(db, "x").unwrap()));
+    let line = |error: &asyncrt::Diagnostic| Ok(error.downcast_ref::<Syntax>().unwrap().0);
+
+    let device = single_threaded();
+    let sheet = Sheet::new(&device);
+    sheet.define("wraps", move |db| Err(syntax(db)));
+    sheet.define("notes", move |db| {
+        Err(asyncrt::Diagnostic::new("no").with_note(syntax(db)))
+    });
+    sheet.define("panics", |db| std::panic::panic_any(number(db, "x")?));
+    sheet.define("plain", |db| number(db, "x").and(Err("no".into())));
+    sheet.define("a", move |db| line(&cell(db, "wraps").unwrap_err()));
+    sheet.define("b", move |db| {
+        line(&cell(db, "notes").unwrap_err().notes()[0])
+    });
+    sheet.define("c", |db| {
+        Ok(cell(db, "panics")
+            .unwrap_err()
+            .with_panic_payload(|&x: &i64| x)
+            .unwrap())
+    });
+    sheet.define("d", |db| cell(db, "plain"));
+    for (x, ran) in [(1, "d plain"), (2, "plain")] {
+        sheet.set("x", x);
+        sheet.expect("d", "no", ran);
+        assert_eq!(["a", "b", "c"].map(|name| sheet.get(name).unwrap()), [x; 3]);
+        sheet.ran();
+    }
+}

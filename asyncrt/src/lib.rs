@@ -24,6 +24,8 @@
 //! The design is that of `AsyncValue` in Modular's AsyncRT.
 
 #![deny(unsafe_code)]
+// A loom build has capacities of 0 and 1.
+#![cfg_attr(loom, allow(clippy::modulo_one, clippy::absurd_extreme_comparisons))]
 
 // Each layer uses only those listed before it.
 mod sync;

@@ -83,8 +83,8 @@ impl Injector {
         self.0.push(task.0);
     }
 
-    pub fn push_as_timer(&self, task: Task) {
-        self.0.push_as_timer(task.0);
+    pub fn push_ahead(&self, task: Task) {
+        self.0.push_ahead(task.0);
     }
 
     pub fn pop(&self) -> Option<Task> {

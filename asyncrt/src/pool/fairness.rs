@@ -25,14 +25,6 @@ pub(super) fn is_timer_thread() -> bool {
     IS_TIMER_THREAD.get()
 }
 
-#[cfg(loom)]
-impl super::injector::Injector {
-    /// Lets a model queue a task as a timer thread would, since none of its threads is one.
-    pub(crate) fn push_as_timer(&self, task: crate::task::Runnable) {
-        self.push_ahead(task);
-    }
-}
-
 /// Where time cannot be read, or must decide nothing, fairness goes by count alone.
 pub(super) const HAS_CLOCK: bool = !cfg!(any(loom, target_family = "wasm"));
 

@@ -82,7 +82,7 @@ impl Injector {
     }
 
     /// Adds a task to a second queue, which takes turns with the first however long that is.
-    pub(super) fn push_ahead(&self, task: Runnable) {
+    pub(crate) fn push_ahead(&self, task: Runnable) {
         let mut backlog = self.backlog.lock();
         backlog.1.push_back(task);
         // ORDERING: Relaxed, as for `has_work`.

@@ -61,7 +61,7 @@ fn push_ahead_against_pops() {
     for first_is_ahead in [false, true] {
         exhaustive(move || {
             let injector = Injector::new();
-            let push_ahead = || injector.push_as_timer(Task::new(chore()));
+            let push_ahead = || injector.push_ahead(Task::new(chore()));
             match first_is_ahead {
                 true => push_ahead(),
                 false => push(&injector),
@@ -81,7 +81,7 @@ fn push_ahead_and_push_against_pops() {
         let injector = Injector::new();
         push(&injector);
         let ((), (), popped) = race3(
-            || injector.push_as_timer(Task::new(chore())),
+            || injector.push_ahead(Task::new(chore())),
             || push(&injector),
             || pop(&injector) + pop(&injector),
         );

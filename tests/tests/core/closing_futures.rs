@@ -8,23 +8,11 @@ use std::time::Duration;
 use asyncrt::{AsyncValueRef, CpuDevice, DeviceRef, ErrorKind};
 use asyncrt_tests::{Drops, eventually, leak_checked, pool, seeded, single_threaded, watchdog};
 
-use crate::common::{finish, outcome, promise, waited};
+use crate::common::{finish, outcome, promise, waited, yield_once};
 
 type Value = AsyncValueRef<u32>;
 
 const DEVICES: [fn() -> CpuDevice; 3] = [|| pool(2), single_threaded, || seeded(1)];
-
-async fn yield_now() {
-    let mut yielded = false;
-    poll_fn(|cx| {
-        if std::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
-}
 
 fn awaiting(device: &CpuDevice, input: Value, drops: &Drops) -> Value {
     let token = drops.token();
@@ -42,7 +30,7 @@ fn closing_ends_futures_that_never_would() {
         let endless: [Value; 3] = [
             device.spawn_future(async {
                 loop {
-                    yield_now().await;
+                    yield_once().await;
                 }
             }),
             device.spawn_future(async move {
@@ -75,7 +63,7 @@ fn closing_lets_a_future_that_only_yields_often_finish() {
             let device = build();
             let value = device.spawn_future(async {
                 for _ in 0..2000 {
-                    yield_now().await;
+                    yield_once().await;
                 }
                 Ok(1)
             });

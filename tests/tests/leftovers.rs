@@ -7,7 +7,7 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use asyncrt::{AsyncValueRef, DeviceRef, ErrorKind, ValueFuture};
-use asyncrt_tests::{CountingAllocator, alone, error_kind, single_threaded};
+use asyncrt_tests::{CountingAllocator, DEEP, alone, error_kind, single_threaded};
 
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator::new();
@@ -42,7 +42,7 @@ fn assert_level(give_up: fn(DeviceRef, &Value)) {
         let mut staying = polled(&value);
         give_up(device.handle(), &value);
         let grown = growth(|| {
-            for _ in 0..100_000 {
+            for _ in 0..DEEP / 10 {
                 give_up(device.handle(), &value);
                 staying = polled(&value);
             }
@@ -85,7 +85,7 @@ fn a_crowd_of_awaits_that_all_leave_gives_its_memory_back() {
         let device = single_threaded();
         let (_producer, value) = Value::promise(&device);
         let _staying = polled(&value);
-        let grown = growth(|| drop(Vec::from_iter((0..200_000).map(|_| polled(&value)))));
+        let grown = growth(|| drop(Vec::from_iter((0..DEEP / 5).map(|_| polled(&value)))));
         assert!(grown <= 64 << 10, "{grown} bytes");
     });
 }
@@ -93,7 +93,7 @@ fn a_crowd_of_awaits_that_all_leave_gives_its_memory_back() {
 #[test]
 fn a_finished_value_keeps_its_payload_and_not_its_work() {
     fn check<const SIZE: usize>(device: DeviceRef) {
-        const COUNT: usize = 20_000;
+        const COUNT: usize = DEEP as usize / 50;
         let kinds: [fn(DeviceRef, [u8; SIZE]) -> Value; 5] = [
             |device, data| device.spawn(move || black_box(data).len() as u32),
             |device, data| Value::create_ready(device, 0).map(move |_| black_box(data).len() as _),

@@ -9,13 +9,15 @@ use crate::common::{ready, waited};
 
 const SIZE: usize = 256 << 10;
 
+type Call = fn(DeviceRef, &[u8; SIZE]) -> AsyncValueRef<u8>;
+
 /// Each call has a function of its own, so that their arguments do not share a frame.
 #[test]
 fn large_work_is_not_copied_all_over_the_stack() {
     fn last(data: &[u8; SIZE]) -> u8 {
         black_box(data)[SIZE - 1]
     }
-    let calls: [fn(DeviceRef, &[u8; SIZE]) -> AsyncValueRef<u8>; 7] = [
+    let calls: [Call; 7] = [
         |device, &data| device.spawn(move || last(&data)),
         |device, &data| device.try_spawn(move || Ok(last(&data))),
         |device, &data| device.spawn_after(ready(device, 0), move |_| last(&data)),

@@ -7,7 +7,7 @@ use asyncrt_tests::{DEEP, Drops, SMALL_STACK, alone, error_kind, on_small_stack,
 use crate::common::{Graph, settle, sum_at_once};
 
 /// Quicker, and still far more frames than a small stack holds.
-const LONG: u32 = 100_000;
+const LONG: u32 = DEEP / 10;
 
 fn on_small_stacks(test: impl FnOnce(DeviceRef) + Send + 'static) {
     alone(|| {
@@ -130,7 +130,7 @@ fn a_chain_grows_at_its_waiting_end() {
 
 #[test]
 fn a_chain_is_joined_from_halves_of_equal_length() {
-    join_chain_in_order(1 << 17, u32::trailing_zeros);
+    join_chain_in_order(LONG.next_power_of_two(), u32::trailing_zeros);
 }
 
 #[test]
@@ -163,7 +163,7 @@ fn many_queries_await_one_that_awaits_a_long_chain() {
 
 #[test]
 fn a_ladder_with_exponentially_many_paths_closes_into_a_cycle() {
-    const RUNGS: u32 = 50_000;
+    const RUNGS: u32 = LONG / 2;
     on_small_stacks(|device| {
         let graph = Graph::new(device, |key| vec![(key + 1) % RUNGS, (key + 2) % RUNGS]);
         let values: Vec<_> = (0..RUNGS).map(|key| graph.get(key)).collect();
@@ -206,7 +206,7 @@ fn keys_that_own_the_previous_query_are_dropped_in_a_loop() {
 /// Each query awaits four of the 50 before it at once, when its turn comes. Nothing finishes until
 /// all have. With `closed`, the first then awaits the last.
 fn dense_graph(turn_of: fn(u32) -> u32, closed: bool) {
-    const LEN: u32 = 20_000;
+    const LEN: u32 = LONG / 5;
     alone(move || {
         let device = single_threaded();
         let memo = Memo::<u32, u32>::new(&device, "q");

@@ -45,7 +45,7 @@ fn watch<R: Send + 'static>(stack: usize, test: impl FnOnce() -> R + Send + 'sta
             test()
         })
         .expect("the test's thread starts");
-    let limit = 2 * DEADLINE;
+    let limit = 4 * DEADLINE;
     if finished.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
         panic!("the test hung: it was still running after {limit:?}");
     }

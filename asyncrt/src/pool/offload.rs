@@ -207,4 +207,6 @@ pub(crate) fn run_in_background(device: DeviceId, task: Runnable) {
         Ok(()) => closed::run_alone(device, task),
         Err(_) => closed::run(device, task),
     }));
+    // Nobody ever closes this pool, and so nobody would join its last thread.
+    BACKGROUND.threads.detach_all();
 }

@@ -89,6 +89,11 @@ impl Threads {
         retired.into_iter().for_each(sync::join_thread);
     }
 
+    /// Lets each thread free its own stack as it ends.
+    pub(super) fn detach_all(&self) {
+        self.handles.lock().clear();
+    }
+
     pub(super) fn join_all(&self) {
         let threads = std::mem::take(&mut *self.handles.lock());
         threads.into_iter().for_each(sync::join_thread);

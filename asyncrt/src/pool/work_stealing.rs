@@ -40,6 +40,11 @@ impl Pool {
 
     /// Starts the workers. After a failure, those that did start run until the pool is closed.
     pub(crate) fn start(self: &Arc<Self>) -> Result<(), (usize, io::Error)> {
+        // A call from outside needs a slot only if it finds an idle worker. With the opener's cache
+        // filled now, the memory that its calls take does not depend on that.
+        if !cfg!(loom) {
+            context::run(Runnable::new(|| ()));
+        }
         let mut state = self.state.lock();
         let lanes = std::mem::take(&mut state.free_lanes);
         for (index, lane) in lanes.into_iter().rev().enumerate() {

@@ -15,5 +15,5 @@ mod search;
 pub(crate) use error::label;
 pub(crate) use graph::{Edge, Finder, Member, Node};
 pub(crate) use roster::{Roster, Ticket};
-#[cfg(any(feature = "profile", feature = "tracing"))]
+#[cfg(feature = "profile")]
 pub(crate) use search::disjoint_cycles;

@@ -95,7 +95,7 @@ impl<V: Vertex> Search<V> {
 
 /// Cycles that share no vertex, in a graph that lists the edges of each. Every other cycle
 /// overlaps one of them. Each starts at its least vertex.
-#[cfg(any(feature = "profile", feature = "tracing"))]
+#[cfg(feature = "profile")]
 pub(crate) fn disjoint_cycles(edges: &[&[usize]]) -> Vec<Vec<usize>> {
     #[derive(Clone)]
     struct Listed<'a>(&'a [&'a [usize]], usize);

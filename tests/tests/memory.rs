@@ -96,7 +96,7 @@ fn a_pending_value_with_one_small_waiter_is_48_bytes_in_one_block() {
 }
 
 #[test]
-fn a_spawned_future_and_its_result_share_one_block() {
+fn a_small_future_and_its_result_share_one_block() {
     fn cost_of_futures<const SIZE: usize>(count: usize) -> Cost {
         let device = pool(1);
         let handle = device.handle();
@@ -111,9 +111,10 @@ fn a_spawned_future_and_its_result_share_one_block() {
         let small = cost_of_futures::<8>(200_000);
         small.assert_blocks_each_at_most(1);
         small.assert_bytes_each_at_most(160);
-        // Too large for a cache, so the allocator sees each one.
+        // A large one has memory of its own, so that its result does not keep that. The allocator
+        // sees that memory in any build, and the value's only without caches.
         let large = cost_of_futures::<{ 64 << 10 }>(2000);
-        large.assert_blocks_each_at_most(1);
+        large.assert_blocks_each_at_most(if CACHED { 1 } else { 2 });
         large.assert_bytes_each_at_most((64 << 10) + 160);
     });
 }

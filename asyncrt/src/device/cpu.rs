@@ -44,6 +44,10 @@ fn after_close(device: DeviceRef) {
 /// error. A task that is in `block_on` has no way to report one, so the drop waits for it. Inside
 /// one of the device's own tasks the drop returns at once, and the threads end by themselves.
 ///
+/// Two kinds of future end with `Cancelled`: one that still keeps the device busy after 256 polls and
+/// two more seconds, and one that waits, through values alone, for a cycle of futures. Any other
+/// suspended future stays, and goes on when it is woken.
+///
 /// Values and `DeviceRef`s may outlive their device. Work for a closed device runs on the thread
 /// that gives it, so completing a value there runs its waiters.
 ///

@@ -159,8 +159,8 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
 }
 
 impl DeviceRef {
-    /// Runs `future` on the device, and returns the value that it will give. The two share one
-    /// block of memory.
+    /// Runs `future` on the device, and returns the value that it will give. The future is
+    /// dropped, and a large one's memory freed, before the value is ready.
     ///
     /// A panic becomes a [`Panicked`](crate::ErrorKind::Panicked) error. A future that is suspended
     /// with no waker left can never go on, so it is dropped and its value is

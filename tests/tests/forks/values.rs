@@ -160,15 +160,19 @@ fn a_task_that_waits_for_a_forgotten_promise_gets_abandoned() {
 fn a_wait_runs_what_it_needs_with_no_other_thread_and_nothing_else() {
     watchdog(|| {
         let (device, later) = (without_spares(1), Counter::new());
-        device.scope(|s| {
-            let (promise, answer) = s.promise();
-            let needed = s.compute(|| 1);
-            let unrelated = s.compute(move || *s.wait(answer).unwrap());
-            s.compute_after(needed, |_| later.bump());
-            let sum = s.compute_after([needed, s.compute_after(needed, |n| n + 1)], |[a, b]| a + b);
-            assert_eq!((*s.wait(sum).unwrap(), later.get()), (3, 0));
-            promise.emplace(4);
-            assert_eq!(*s.wait(unrelated).unwrap(), 4);
+        // From outside, the caller could run the scope itself, with the worker as a second thread.
+        device.install(|| {
+            device.scope(|s| {
+                let (promise, answer) = s.promise();
+                let needed = s.compute(|| 1);
+                let unrelated = s.compute(move || *s.wait(answer).unwrap());
+                s.compute_after(needed, |_| later.bump());
+                let sum =
+                    s.compute_after([needed, s.compute_after(needed, |n| n + 1)], |[a, b]| a + b);
+                assert_eq!((*s.wait(sum).unwrap(), later.get()), (3, 0));
+                promise.emplace(4);
+                assert_eq!(*s.wait(unrelated).unwrap(), 4);
+            })
         });
         assert_eq!(later.get(), 1);
     });

@@ -26,7 +26,6 @@ mod workers;
 
 pub use buffer::{Buffer, BufferStats};
 pub use builder::DeviceBuilder;
-#[allow(unused_imports)]
 pub(crate) use cpu::AFTER_CLOSE;
 pub use cpu::CpuDevice;
 pub use error::DeviceError;
@@ -35,7 +34,6 @@ pub use handle::DeviceRef;
 pub use placement::{NumaNode, numa_nodes};
 pub use spawner::WorkerThread;
 pub use stats::DeviceStats;
-#[allow(unused_imports)]
 pub(crate) use {
     builder::Kind,
     open::{Spawn, thread_limit},

@@ -147,7 +147,6 @@ impl Diagnostic {
     }
 
     /// An error of any kind, located at a call that was noted earlier.
-    #[allow(dead_code)]
     pub(crate) fn of_kind_at(
         kind: ErrorKind,
         message: impl Into<String>,
@@ -158,7 +157,6 @@ impl Diagnostic {
     }
 
     /// For a caught panic: says what was being computed, and which call asked for it.
-    #[allow(dead_code)]
     pub(crate) fn while_computing(
         mut self,
         label: &str,

@@ -1,6 +1,5 @@
 //! The parts that a parallel compiler would otherwise build for itself.
 
-#[allow(dead_code)]
 mod buckets;
 mod computation;
 mod cycles;

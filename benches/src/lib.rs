@@ -7,7 +7,7 @@
 //! | `process`, `pools`, `signal`, `work` | clocks and memory, thread pools, the end of a round, calibrated work |
 //! | `measure` | interleaved rounds and their medians |
 //! | `flow`, `floor` | task graphs on each contestant; the bare mechanisms |
-//! | `workloads` | what is measured, and the figure that it should reach |
+//! | `workloads` | what is measured |
 //! | `options`, `sections` | the command line and the tables |
 #![cfg(not(loom))]
 

@@ -6,7 +6,6 @@ use crate::options::Options;
 use crate::workloads::{Kind, Workload};
 
 const CROWD: usize = 64;
-const MOST_SLOWDOWN: f64 = 2.0;
 
 pub fn print(options: &Options) {
     table::heading(&format!("With {CROWD} workers"));
@@ -15,7 +14,6 @@ pub fn print(options: &Options) {
         (&format!("{} workers", options.setting.workers), 12),
         (&format!("{CROWD} workers"), 12),
         ("Slowdown", 0),
-        (&format!("At most {MOST_SLOWDOWN}×"), 0),
     ]);
     for workload in options
         .workloads
@@ -31,7 +29,6 @@ pub fn print(options: &Options) {
                     table::time_and_spread(few),
                     table::time_and_spread(many),
                     table::ratio(slowdown),
-                    table::verdict(slowdown <= MOST_SLOWDOWN).into(),
                 ]);
             }
             Err(reason) => table.not_run(workload, &reason),

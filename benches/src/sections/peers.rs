@@ -21,8 +21,6 @@ pub fn print(
         ("asyncrt", 12),
         ("Peer", 32),
         ("Score", 6),
-        ("First", 16),
-        ("Target", 16),
         ("Others", 0),
     ]);
     let mut measured = Vec::new();
@@ -38,7 +36,7 @@ pub fn print(
     measured
 }
 
-fn row(workload: &Workload, times: &Times) -> [String; 8] {
+fn row(workload: &Workload, times: &Times) -> [String; 6] {
     let standing = |who| match workload.score {
         Score::Ratio => format!(" ({})", table::ratio(times.ratio(who))),
         Score::Efficiency if who == Contestant::Serial => String::new(),
@@ -65,8 +63,6 @@ fn row(workload: &Workload, times: &Times) -> [String; 8] {
         table::time_and_spread(times.of(Contestant::Asyncrt)),
         peer,
         table::score(workload, score),
-        table::goal(workload, workload.first, score),
-        table::goal(workload, workload.target, score),
         others.join(", "),
     ]
 }

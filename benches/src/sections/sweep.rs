@@ -41,7 +41,6 @@ pub fn print(options: &Options) {
     let names = CONTESTANTS.map(|who| who.to_string());
     let mut columns = vec![("Graph", 20), ("Efficiency", 0)];
     columns.extend(names.iter().map(|name| (name.as_str(), 11)));
-    columns.push(("At most ⅓ of rayon nodes'", 0));
     let table = Table::new(&columns);
 
     let mut panels = Vec::new();
@@ -77,7 +76,6 @@ pub fn print(options: &Options) {
 /// The import graph on borrowed data, beside fixed rayon. The plan's time includes making it.
 pub fn print_imports(options: &Options) {
     const LEVEL: f64 = 0.9;
-    const TARGET: f64 = 1.5;
     table::heading("The import graph on borrowed data");
     let imports = match Imports::load() {
         Ok(imports) => imports,
@@ -91,7 +89,6 @@ pub fn print_imports(options: &Options) {
         ("Contestant", 14),
         ("90% at", 12),
         ("Fixed rayon's ÷ this", 0),
-        ("At least 1.5×", 0),
         ("Efficiency by size", 0),
     ]);
     let peer = Crossing::find(&curves[0].1, LEVEL);
@@ -99,17 +96,10 @@ pub fn print_imports(options: &Options) {
         let crossing = Crossing::find(points, LEVEL);
         let ratio = peer.at_least / crossing.at_most;
         let efficiencies = Vec::from_iter(points.iter().map(|point| table::percent(point.1)));
-        let is_peer = *who == Contestant::FixedRayon;
         table.row([
             who.to_string(),
             crossing.to_string(),
             table::ratio(ratio),
-            if is_peer {
-                ""
-            } else {
-                table::verdict(ratio >= TARGET)
-            }
-            .into(),
             efficiencies.join(" "),
         ]);
     }
@@ -149,17 +139,8 @@ fn row(panel: &Panel, level: f64) -> Vec<String> {
         .curves
         .each_ref()
         .map(|(_, points)| Crossing::find(points, level));
-    let [ours, peer, ..] = crossings;
-    let verdict = if 3.0 * ours.at_most <= peer.at_least {
-        table::verdict(true)
-    } else if 3.0 * ours.at_least > peer.at_most {
-        table::verdict(false)
-    } else {
-        "outside the sweep"
-    };
     let mut cells = vec![panel.title.into(), format!("{:.0}%", 100.0 * level)];
     cells.extend(crossings.iter().map(Crossing::to_string));
-    cells.push(verdict.into());
     cells
 }
 

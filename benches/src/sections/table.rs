@@ -80,18 +80,3 @@ pub fn score(workload: &Workload, value: f64) -> String {
         Score::Efficiency => percent(value),
     }
 }
-
-pub fn verdict(met: bool) -> &'static str {
-    if met { "met" } else { "**missed**" }
-}
-
-/// A figure to reach, and whether `value` reaches it.
-pub fn goal(workload: &Workload, goal: Option<f64>, value: f64) -> String {
-    let Some(goal) = goal else {
-        return String::new();
-    };
-    match workload.score {
-        Score::Ratio => format!("{goal}× {}", verdict(value >= goal)),
-        Score::Efficiency => format!("{:.0}% {}", 100.0 * goal, verdict(value >= goal)),
-    }
-}

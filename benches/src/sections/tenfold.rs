@@ -8,8 +8,6 @@ use crate::measure::{Contestant, Setting};
 use crate::options::Options;
 use crate::workloads::{Kind, Workload};
 
-const MOST_GROWTH: f64 = 1.5;
-
 /// At ten times their size these take minutes, nearly all of it asleep or in their own arithmetic.
 const LEFT_OUT_OF_ALL: [&str; 4] = ["wavefront-10us", "round-trip-idle", "primes", "quicksort"];
 
@@ -17,18 +15,15 @@ pub fn print(options: &Options) {
     table::heading("At ten times the size");
     println!(
         "\nEach pair is the usual size, then ten times that. Times and bytes are asyncrt's, per unit. \
-         Bytes are the rise in peak resident memory, in a fresh process. \
-         In a graph, neither should grow more than {MOST_GROWTH}×."
+         Bytes are the rise in peak resident memory, in a fresh process."
     );
     let table = Table::new(&[
         NAME_COLUMN,
         ("Score", 14),
-        ("First, at 10×", 16),
-        ("Target, at 10×", 16),
         ("Time", 18),
-        ("Growth", 16),
+        ("Growth", 0),
         ("Bytes", 14),
-        ("Growth", 16),
+        ("Growth", 0),
     ]);
     for workload in &options.workloads {
         if workload.kind == Kind::Program
@@ -63,14 +58,6 @@ fn row(workload: &Workload, usual: Setting) -> Result<Vec<String>, String> {
     };
     let (small_score, small_time) = measure(usual)?;
     let (large_score, large_time) = measure(tenfold)?;
-    let growth = |growth| match workload.kind {
-        Kind::Graph => format!(
-            "{} {}",
-            table::ratio(growth),
-            table::verdict(growth <= MOST_GROWTH)
-        ),
-        _ => table::ratio(growth),
-    };
     let mut cells = vec![
         table::name(workload),
         format!(
@@ -78,10 +65,8 @@ fn row(workload: &Workload, usual: Setting) -> Result<Vec<String>, String> {
             table::score(workload, small_score),
             table::score(workload, large_score)
         ),
-        table::goal(workload, workload.first, large_score),
-        table::goal(workload, workload.target, large_score),
         format!("{}, {}", table::time(small_time), table::time(large_time)),
-        growth(large_time / small_time),
+        table::ratio(large_time / small_time),
     ];
     if workload.kind == Kind::Graph
         && let (Some(small), Some(large)) = (bytes(workload, usual), bytes(workload, tenfold))
@@ -89,7 +74,7 @@ fn row(workload: &Workload, usual: Setting) -> Result<Vec<String>, String> {
         // Below a byte a unit, the figure is a few stray pages.
         cells.extend([
             format!("{small:.1}, {large:.1}"),
-            growth(large.max(1.0) / small.max(1.0)),
+            table::ratio(large.max(1.0) / small.max(1.0)),
         ]);
     }
     Ok(cells)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Kind, Score, Workload};
+use super::{Kind, Workload};
 use crate::floor;
 use crate::flow::{self, Build, Flow, Graph, fixed};
 use crate::measure::{Contestant, Field, timed};
@@ -13,10 +13,8 @@ pub const CHAIN: Workload = Workload {
     unit: "link",
     kind: Kind::Graph,
     peer: Contestant::RayonNodes,
-    score: Score::Ratio,
-    first: Some(2.0),
-    target: Some(3.0),
     enter,
+    ..Workload::USUAL
 };
 
 fn enter(field: &mut Field) -> Result<(), String> {

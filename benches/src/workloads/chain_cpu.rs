@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use asyncrt::DeviceRef;
 
-use super::{Kind, Score, Workload};
+use super::Workload;
 use crate::measure::{Contestant, Field};
 use crate::signal::{Report, until_reported};
 use crate::work::Work;
@@ -15,12 +15,9 @@ use crate::{pools, process};
 pub const CHAIN_CPU: Workload = Workload {
     name: "chain-cpu",
     unit: "task, CPU time",
-    kind: Kind::Stream,
     peer: Contestant::Serial,
-    score: Score::Ratio,
-    first: Some(0.7),
-    target: Some(0.87),
     enter,
+    ..Workload::USUAL
 };
 
 fn enter(field: &mut Field) -> Result<(), String> {

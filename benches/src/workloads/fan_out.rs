@@ -5,7 +5,7 @@ use std::sync::Arc;
 use asyncrt::AsyncValueRef;
 use tokio::sync::SetOnce;
 
-use super::{Kind, Score, Workload};
+use super::{Kind, Workload};
 use crate::flow::rayon_nodes;
 use crate::measure::{Contestant, Field, timed};
 use crate::pools;
@@ -16,10 +16,8 @@ pub const FAN_OUT: Workload = Workload {
     unit: "waiter",
     kind: Kind::Graph,
     peer: Contestant::RayonNodes,
-    score: Score::Ratio,
-    first: Some(2.0),
-    target: Some(4.0),
     enter,
+    ..Workload::USUAL
 };
 
 fn enter(field: &mut Field) -> Result<(), String> {

@@ -6,7 +6,7 @@
 
 use asyncrt::DeviceRef;
 
-use super::{Kind, Score, Workload, fib};
+use super::{Kind, Workload, fib};
 use crate::measure::{Contestant, Field, timed};
 use crate::pools;
 
@@ -15,10 +15,8 @@ pub const FUTURES: Workload = Workload {
     unit: "fork",
     kind: Kind::Graph,
     peer: Contestant::Tokio,
-    score: Score::Ratio,
-    first: Some(2.0),
-    target: Some(4.0),
     enter,
+    ..Workload::USUAL
 };
 
 fn enter(field: &mut Field) -> Result<(), String> {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use asyncrt::{AsyncValueRef, DeviceRef};
 
-use super::{Kind, Score, Workload};
+use super::{Kind, Workload};
 use crate::measure::{Contestant, Field, timed};
 use crate::signal::{Report, until_reported};
 use crate::{floor, pools};
@@ -17,10 +17,8 @@ pub const LIFE: Workload = Workload {
     unit: "life",
     kind: Kind::OneWorker,
     peer: Contestant::MutexCell,
-    score: Score::Ratio,
-    first: Some(1.5),
-    target: Some(2.5),
     enter,
+    ..Workload::USUAL
 };
 
 fn enter(field: &mut Field) -> Result<(), String> {

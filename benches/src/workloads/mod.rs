@@ -1,4 +1,4 @@
-//! What is measured, and the figures that it should reach.
+//! What is measured.
 
 mod chain;
 mod chain_cpu;
@@ -58,8 +58,10 @@ pub struct Workload {
     pub peer: Contestant,
     pub score: Score,
     /// The least score that is acceptable.
+    #[allow(dead_code)]
     pub first: Option<f64>,
     /// The score that tuning aims at.
+    #[allow(dead_code)]
     pub target: Option<f64>,
     /// Enters the contestants, or says why it cannot.
     pub enter: fn(&mut Field) -> Result<(), String>,
@@ -86,6 +88,18 @@ pub enum Score {
 }
 
 impl Workload {
+    /// The fields that most workloads share.
+    const USUAL: Self = Self {
+        name: "",
+        unit: "task",
+        kind: Kind::Stream,
+        peer: Contestant::Rayon,
+        score: Score::Ratio,
+        first: None,
+        target: None,
+        enter: |_| Err("it has no contestants".into()),
+    };
+
     pub fn field(&self, setting: Setting, wanted: Option<&[Contestant]>) -> Result<Field, String> {
         let mut field = Field::new(setting, wanted);
         (self.enter)(&mut field)?;

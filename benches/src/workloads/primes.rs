@@ -4,19 +4,16 @@ use std::hint::black_box;
 
 use rayon::prelude::*;
 
-use super::{Kind, Score, Workload};
+use super::Workload;
 use crate::measure::{Contestant, Field, timed};
 use crate::pools;
 
 pub const PRIMES: Workload = Workload {
     name: "primes",
     unit: "number",
-    kind: Kind::Stream,
     peer: Contestant::Rayon,
-    score: Score::Ratio,
-    first: Some(0.95),
-    target: Some(1.0),
     enter,
+    ..Workload::USUAL
 };
 
 fn enter(field: &mut Field) -> Result<(), String> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
 
-use super::{Kind, Score, Workload};
+use super::{Kind, Workload};
 use crate::measure::{Contestant, Field};
 use crate::process;
 
@@ -15,9 +15,6 @@ pub const PROTOLINK: Workload = Workload {
     unit: "run",
     kind: Kind::Program,
     peer: Contestant::Serial,
-    score: Score::Ratio,
-    first: Some(1.6),
-    target: Some(1.85),
     enter: |field| {
         let root = input(SCHEMAS)?;
         let cloud = root.join("google/cloud");
@@ -27,6 +24,7 @@ pub const PROTOLINK: Workload = Workload {
             &["-I".into(), root.into(), cloud.into()],
         )
     },
+    ..Workload::USUAL
 };
 
 pub const WASM_PASSES: Workload = Workload {
@@ -34,9 +32,6 @@ pub const WASM_PASSES: Workload = Workload {
     unit: "run",
     kind: Kind::Program,
     peer: Contestant::Serial,
-    score: Score::Ratio,
-    first: Some(1.6),
-    target: None,
     enter: |field| {
         enter(
             field,
@@ -44,6 +39,7 @@ pub const WASM_PASSES: Workload = Workload {
             &[input("esbuild-wasm/esbuild.wasm")?.into()],
         )
     },
+    ..Workload::USUAL
 };
 
 pub const SCHEMAS: &str = "google-proto-files";

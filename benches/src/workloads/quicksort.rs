@@ -4,19 +4,16 @@ use std::time::{Duration, Instant};
 
 use asyncrt::DeviceRef;
 
-use super::{Kind, Score, Workload};
+use super::Workload;
 use crate::measure::{Contestant, Field};
 use crate::pools;
 
 pub const QUICKSORT: Workload = Workload {
     name: "quicksort",
     unit: "integer",
-    kind: Kind::Stream,
     peer: Contestant::Rayon,
-    score: Score::Ratio,
-    first: Some(0.95),
-    target: Some(1.0),
     enter,
+    ..Workload::USUAL
 };
 
 const CUTOFF: usize = 4096;

@@ -3,30 +3,24 @@
 use std::thread;
 use std::time::Duration;
 
-use super::{Kind, Score, Workload};
+use super::Workload;
 use crate::measure::{Contestant, Field, timed};
 use crate::pools;
 
 pub const BACK_TO_BACK: Workload = Workload {
     name: "round-trip",
     unit: "trip",
-    kind: Kind::Stream,
     peer: Contestant::Rayon,
-    score: Score::Ratio,
-    first: Some(1.0),
-    target: Some(2.0),
     enter: |field| enter(field, 2_000, None),
+    ..Workload::USUAL
 };
 
 pub const AFTER_IDLE: Workload = Workload {
     name: "round-trip-idle",
     unit: "trip",
-    kind: Kind::Stream,
     peer: Contestant::Rayon,
-    score: Score::Ratio,
-    first: None,
-    target: None,
     enter: |field| enter(field, 20, Some(Duration::from_millis(5))),
+    ..Workload::USUAL
 };
 
 fn enter(field: &mut Field, trips: usize, idle: Option<Duration>) -> Result<(), String> {

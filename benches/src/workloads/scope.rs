@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Kind, Score, Workload};
+use super::{Kind, Workload};
 use crate::measure::{Contestant, Field, timed};
 use crate::pools;
 
@@ -10,19 +10,15 @@ use crate::pools;
 pub const TREE: Workload = Workload {
     name: "scope-tree",
     unit: "task",
-    kind: Kind::Stream,
     peer: Contestant::Rayon,
-    score: Score::Ratio,
-    first: None,
-    target: Some(2.0),
     enter: tree,
+    ..Workload::USUAL
 };
 
 /// The body spawns them all.
 pub const FLAT: Workload = Workload {
     name: "scope-flat",
     kind: Kind::Graph,
-    target: Some(5.0),
     enter: |field| flat(field, usize::MAX),
     ..TREE
 };
@@ -30,7 +26,6 @@ pub const FLAT: Workload = Workload {
 /// Many scopes in a row, of four tasks each.
 pub const SMALL: Workload = Workload {
     name: "small-scopes",
-    target: None,
     enter: |field| flat(field, 4),
     ..TREE
 };

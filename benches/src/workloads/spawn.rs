@@ -1,6 +1,6 @@
 //! One task adds a million others, which do nothing but count themselves.
 
-use super::{Kind, Score, Workload};
+use super::{Kind, Workload};
 use crate::measure::{Contestant, Field, timed};
 use crate::pools;
 use crate::signal::Tally;
@@ -10,10 +10,8 @@ pub const SPAWN: Workload = Workload {
     unit: "task",
     kind: Kind::Graph,
     peer: Contestant::Rayon,
-    score: Score::Ratio,
-    first: Some(1.5),
-    target: Some(4.0),
     enter,
+    ..Workload::USUAL
 };
 
 fn enter(field: &mut Field) -> Result<(), String> {

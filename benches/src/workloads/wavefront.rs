@@ -13,10 +13,8 @@ pub const EMPTY: Workload = Workload {
     unit: "node",
     kind: Kind::Graph,
     peer: Contestant::RayonNodes,
-    score: Score::Ratio,
-    first: Some(1.5),
-    target: Some(3.0),
     enter: |field| enter(field, 512, Work::NONE, Start::OnceBuilt),
+    ..Workload::USUAL
 };
 
 /// The other workers chase the one that builds, so many nodes find their inputs ready.
@@ -25,10 +23,8 @@ pub const LIVE: Workload = Workload {
     unit: "node",
     kind: Kind::Graph,
     peer: Contestant::RayonNodes,
-    score: Score::Ratio,
-    first: None,
-    target: None,
     enter: |field| enter(field, 512, Work::NONE, Start::AtOnce),
+    ..Workload::USUAL
 };
 
 pub const ONE_MICROSECOND: Workload = Workload {
@@ -37,9 +33,8 @@ pub const ONE_MICROSECOND: Workload = Workload {
     kind: Kind::Graph,
     peer: Contestant::RayonNodes,
     score: Score::Efficiency,
-    first: Some(0.65),
-    target: Some(0.85),
     enter: |field| enter(field, 256, Work::lasting(1e3), Start::OnceBuilt),
+    ..Workload::USUAL
 };
 
 pub const TEN_MICROSECONDS: Workload = Workload {
@@ -48,9 +43,8 @@ pub const TEN_MICROSECONDS: Workload = Workload {
     kind: Kind::Graph,
     peer: Contestant::RayonNodes,
     score: Score::Efficiency,
-    first: Some(0.90),
-    target: Some(0.96),
     enter: |field| enter(field, 256, Work::lasting(1e4), Start::OnceBuilt),
+    ..Workload::USUAL
 };
 
 pub const DAG: Workload = Workload {
@@ -58,9 +52,6 @@ pub const DAG: Workload = Workload {
     unit: "node",
     kind: Kind::Graph,
     peer: Contestant::FixedRayon,
-    score: Score::Ratio,
-    first: None,
-    target: Some(3.0),
     enter: |field| {
         let graph = against_fixed(field);
         borrowed::enter_plan(
@@ -72,11 +63,11 @@ pub const DAG: Workload = Workload {
         );
         Ok(())
     },
+    ..Workload::USUAL
 };
 
 pub const PLAN: Workload = Workload {
     name: "plan",
-    target: Some(6.0),
     enter: |field| {
         let graph = against_fixed(field);
         borrowed::enter_plan(
@@ -93,7 +84,6 @@ pub const PLAN: Workload = Workload {
 
 pub const SCOPED: Workload = Workload {
     name: "scoped-wavefront",
-    target: Some(4.0),
     enter: |field| {
         let graph = against_fixed(field);
         borrowed::enter_scoped(field, Contestant::Asyncrt, graph, Work::NONE);

@@ -1,7 +1,6 @@
 //! The inputs that a blocking call still lacks, and sleeping until they are ready.
 
 use std::task::{Wake, Waker};
-use std::time::Instant;
 
 use smallvec::SmallVec;
 
@@ -9,7 +8,7 @@ use super::inputs::Inputs;
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::pool::{Mode, Signal, Wait};
-use crate::sync::Arc;
+use crate::sync::{Arc, Instant};
 use crate::value::{AnyAsyncValueRef, Subscription};
 
 /// A waker that counts one of a signal's events.

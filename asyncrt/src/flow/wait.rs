@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::inputs::{Inputs, outcome};
 use super::observer;
@@ -11,6 +11,7 @@ use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::pool::{Mode, Signal, Site, Wait, context};
 use crate::probe::probe;
+use crate::sync::Instant;
 use crate::value::Receiver;
 #[cfg(any(feature = "profile", feature = "tracing"))]
 use crate::value::probes;

@@ -1,13 +1,13 @@
 //! Static pieces whose borders follow measured time.
 
 use std::ops::Range;
-use std::time::Instant;
 
 use super::cutoff::Cutoff;
 use super::pace::Pace;
 use super::pieces;
 use crate::DeviceRef;
 use crate::probe::probe;
+use crate::sync::Instant;
 
 /// Each piece is timed in this many slices, to learn where inside it the time goes.
 const SLICES_PER_PIECE: usize = 8;

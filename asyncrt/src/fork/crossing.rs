@@ -4,12 +4,12 @@
 //! from a frame that waits, so neither would ever start. As a last resort, a call that has been
 //! queued for a while in such a cycle is given to a waiting worker of the pool that it is for.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::idle::block_for_forks;
 use super::scope::Tasks;
 use crate::pool::{DeviceId, Wait};
-use crate::sync::{Arc, Mutex, global};
+use crate::sync::{Arc, Instant, Mutex, global};
 
 /// How often a call that is still queued looks for a cycle.
 const LOOK_EVERY: Duration = Duration::from_millis(10);

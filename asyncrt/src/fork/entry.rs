@@ -1,6 +1,6 @@
 //! How a call that forks gets onto its device.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::borrowed::Scope;
 use super::crossing::block_across;
@@ -11,7 +11,7 @@ use crate::device::DeviceRef;
 use crate::pool::forks::{Origin, Ticket};
 use crate::pool::{DeviceId, Pool, Wait, closed, context};
 use crate::probe::probe;
-use crate::sync::{Arc, Mutex, capacity};
+use crate::sync::{Arc, Instant, Mutex, capacity};
 
 /// How long a caller leaves its work to a worker that seemed idle, before it starts on that itself.
 const PATIENCE: Duration = Duration::from_millis(2);

@@ -4,13 +4,13 @@
 //! forks: it spins, then takes naps, and then blocks for short whiles, which lets the pool give its
 //! place to another thread. It blocks for good once the threads that run its parts have.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::device::DeviceRef;
 use crate::pool::forks::{Forker, Theft};
 use crate::pool::{Mode, Signal, Wait, context};
 use crate::probe::probe;
-use crate::sync::{Arc, spin_for};
+use crate::sync::{Arc, Instant, spin_for};
 
 const SPIN: Duration = Duration::from_micros(50);
 /// How long an owner leaves its thief in peace before it steals back. A theft costs both about half

@@ -4,9 +4,8 @@
 //! outside the pool. A trivial body needs long batches, to be vectorised, and a slow one needs short
 //! batches, to be fair. So a long piece times its items now and then.
 
-use std::time::Instant;
-
 use crate::pool::context;
+use crate::sync::Instant;
 
 /// A piece has at least this many batches, if it has that many items.
 const BATCHES_PER_PIECE: usize = 32;

@@ -7,12 +7,11 @@
 //! thread, and it ends at most two passes after the last of them.
 
 use std::mem;
-use std::time::Instant;
 
 use hashbrown::HashMap;
 
 use crate::device::DeviceRef;
-use crate::sync::{Arc, Mutex, global};
+use crate::sync::{Arc, Instant, Mutex, global};
 use crate::task::Runnable;
 use crate::waits::{Edge, Finder, Node};
 

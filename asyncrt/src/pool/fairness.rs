@@ -5,9 +5,9 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, fence};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::sync::{Relaxed, SeqCst};
+use crate::sync::{Instant, Relaxed, SeqCst};
 
 std::thread_local! {
     /// What a fired timer queues is late already, so it does not wait behind other outside work.

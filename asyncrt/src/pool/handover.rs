@@ -1,8 +1,6 @@
 //! How the right to run passes between a pool's threads: to a spare when a task blocks, back when it
 //! resumes, and to and from a jobserver.
 
-use std::time::Instant;
-
 use super::fairness::HAS_CLOCK;
 use super::lane::Lane;
 use super::ledger::{Activity, Ledger};
@@ -12,7 +10,7 @@ use super::sleep::LONGEST_WATCH;
 use super::tokens::{self, Tokens};
 use super::wait::{Mode, Wait};
 use crate::diagnostic::Result;
-use crate::sync::{MutexGuard, Relaxed};
+use crate::sync::{Instant, MutexGuard, Relaxed};
 
 /// A pool may have as many extra spares as workers, or this many if that is more.
 const MIN_EXTRA_SPARES: usize = 4;

@@ -8,7 +8,7 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::lane::WorkerStats;
 use super::ledger::{Activity, Ledger};
@@ -20,7 +20,7 @@ use super::wait::{DeviceId, Wait};
 use super::{closed, context, stack_size};
 use crate::diagnostic::{Contained, Diagnostic, ErrorKind, Result};
 use crate::stack;
-use crate::sync::{Acquire, Arc, AtomicUsize, Mutex, Relaxed, Release};
+use crate::sync::{Acquire, Arc, AtomicUsize, Instant, Mutex, Relaxed, Release};
 use crate::task::{self, catch};
 
 /// How many tasks map a segment of their own before the device turns to tickets.

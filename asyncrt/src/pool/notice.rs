@@ -4,11 +4,11 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::Write as _;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::scheduler::Scheduler;
 use super::wait::DeviceId;
-use crate::sync::Arc;
+use crate::sync::{Arc, Instant};
 
 pub(super) const ENABLED: bool = cfg!(all(
     debug_assertions,

@@ -1,10 +1,10 @@
 //! Threads that have nothing to do. Each parks until it is called, and retires if it is not.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::signal::Signal;
 use super::wait::{DeviceId, Mode, Wait};
-use crate::sync::Arc;
+use crate::sync::{Arc, Instant};
 
 /// A thread that was started on demand ends when it has had nothing to do for this long.
 pub(super) const RETIRE_AFTER: Duration = Duration::from_secs(1);

@@ -1,10 +1,9 @@
 //! The event that a blocked thread sleeps on.
 
 use std::task::Wake;
-use std::time::Instant;
 
 use crate::diagnostic::Diagnostic;
-use crate::sync::{Acquire, Arc, AtomicUsize, Condvar, Mutex, Relaxed, Release};
+use crate::sync::{Acquire, Arc, AtomicUsize, Condvar, Instant, Mutex, Relaxed, Release};
 
 /// Counts down to zero and wakes one thread. Whoever signals holds an `Arc` of it, so the woken
 /// thread may free everything else at once.

@@ -38,7 +38,7 @@
 //! thread awake, which has its own B1 to B3 still to come. The models `submit_against_*` fail if a
 //! fence is removed.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::fairness::{self, HAS_CLOCK};
 use super::lane::Lane;
@@ -46,7 +46,7 @@ use super::shared::{Pool, State};
 use super::sleepers::{IdleIn, Sleeper, Sleepers};
 use super::tokens::Tokens;
 use super::wait::Wait;
-use crate::sync::{Arc, Relaxed, SeqCst, fence, has_passed};
+use crate::sync::{Arc, Instant, Relaxed, SeqCst, fence, has_passed};
 use crate::task::Runnable;
 
 /// The watcher's first and longest interval.

@@ -13,7 +13,7 @@
 
 use std::cell::Cell;
 use std::iter;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::context::{self, Call, Frame};
 use super::ledger::Activity;
@@ -21,7 +21,7 @@ use super::notice::{self, Notice};
 use super::scheduler::Scheduler;
 use super::wait::{DeviceId, Mode, PATIENCE, Wait};
 use crate::diagnostic::{Diagnostic, ErrorKind};
-use crate::sync::{Arc, has_passed, local};
+use crate::sync::{Arc, Instant, has_passed, local};
 
 /// The interval between looks doubles from the first to the longest, so an idle process stays idle.
 const FIRST_INTERVAL: Duration = Duration::from_millis(50);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry::Occupied;
 use std::mem;
 use std::sync::{OnceLock, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::callback::finish;
 use super::ledger::Hold;
@@ -14,7 +14,7 @@ use super::threads::{ThreadConfig, Threads};
 use super::wait::{DeviceId, Wait};
 use super::{context, fairness};
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
-use crate::sync::{Arc, Condvar, Mutex};
+use crate::sync::{Arc, Condvar, Instant, Mutex};
 use crate::task::Runnable;
 
 /// When a timer is due, and a serial number that keeps timers of one instant in order.

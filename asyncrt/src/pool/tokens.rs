@@ -11,11 +11,11 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::signal::Signal;
 use super::wait::{DeviceId, PATIENCE};
-use crate::sync::{Arc, Mutex, Relaxed, global, has_passed};
+use crate::sync::{Arc, Instant, Mutex, Relaxed, global, has_passed};
 
 /// How long a pool may keep the implicit token from one that has none.
 const TURN: Duration = Duration::from_millis(10);

@@ -1,10 +1,10 @@
 //! One blocking call, as the schedulers see it.
 
 use std::panic::Location;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::signal::Signal;
-use crate::sync::{Arc, has_passed};
+use crate::sync::{Arc, Instant, has_passed};
 
 /// How long nothing may move before the library takes it for a deadlock.
 pub(super) const PATIENCE: Duration = Duration::from_millis(1500);

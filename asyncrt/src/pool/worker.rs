@@ -1,7 +1,7 @@
 //! One thread of a pool: its own queues, and where it takes a task from.
 
 use std::cell::{Cell, RefCell};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::deque::{self, Deque, distance};
 use super::fairness::{HAS_CLOCK, PERIOD, STRIDE, Stopwatch};
@@ -11,7 +11,7 @@ use super::injector::Mark;
 use super::lane::Lane;
 use super::rng::Rng;
 use super::shared::Pool;
-use crate::sync::{Arc, Relaxed};
+use crate::sync::{Arc, Instant, Relaxed};
 use crate::task::Runnable;
 
 /// How often, at most, a busy worker runs its own oldest task. Doing so more often would turn a

@@ -10,12 +10,12 @@ use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
-use std::time::Instant;
 
 use parking_lot::Mutex;
 
 use super::log::{Edge, Log, Nanos, Path, Point, Slice, Step, TaskRecord, Thread, later};
 use super::{Device, Site, devices};
+use crate::sync::Instant;
 
 type WorkerIndex = Box<dyn Fn() -> Option<usize> + Send + Sync>;
 

@@ -6,12 +6,13 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{Device, Label, Site};
 use crate::task::catch;
+use crate::sync::Instant;
 
 /// Given out in order, and never twice by one watch.
 pub(crate) type NodeId = u64;

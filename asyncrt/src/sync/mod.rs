@@ -21,6 +21,7 @@ pub(crate) use real::*;
 pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use std::sync::Arc;
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+pub(crate) use std::time::Instant;
 
 /// How many CPUs the process may keep busy, by its threads' affinity masks and its cgroup's quota.
 pub(crate) fn available_cpus() -> Option<usize> {

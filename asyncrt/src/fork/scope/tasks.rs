@@ -28,7 +28,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{OnceLock, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{iter, mem, ptr};
 
 use smallvec::SmallVec;
@@ -43,8 +43,8 @@ use crate::pool::forks::{Branch, Forker, Origin, Stolen, Ticket, Tickets};
 use crate::pool::{DeviceId, Signal, Wait, Worker, context};
 use crate::probe::probe;
 use crate::sync::{
-    Arc, AtomicBool, CachePadded, Mutex, Relaxed, SeqCst, capacity, fence, local, spin_for,
-    yield_now,
+    Arc, AtomicBool, CachePadded, Instant, Mutex, Relaxed, SeqCst, capacity, fence, local,
+    spin_for, yield_now,
 };
 use crate::task::{self, Runnable};
 

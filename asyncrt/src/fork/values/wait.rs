@@ -3,7 +3,7 @@
 //! The caller first runs the nodes that the values need, and no others: any other might wait for
 //! something that the caller does later. For the rest it blocks as `DeviceRef::wait` does.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::inputs::Held;
 use super::node::Node;
@@ -11,7 +11,7 @@ use super::store::{Store, nothing_left};
 use crate::diagnostic::Result;
 use crate::pool::{Mode, Signal, Wait, context};
 use crate::probe::probe;
-use crate::sync::Arc;
+use crate::sync::{Arc, Instant};
 
 /// When a blocked task looks whether all the others are blocked too. It takes two such looks to
 /// abandon the promises, since a thread that the scope knows nothing of may be about to keep one.

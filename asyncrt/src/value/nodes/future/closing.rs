@@ -4,10 +4,11 @@
 //! and ignores the timers' errors, has none. Such a future cannot be told from a long one. So each
 //! gets both a number of polls and, after those, a time.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind};
+use crate::sync::Instant;
 
 const POLLS: u32 = 256;
 const TIME: Duration = Duration::from_secs(2);

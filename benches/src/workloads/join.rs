@@ -4,30 +4,24 @@ use std::hint::black_box;
 
 use asyncrt::DeviceRef;
 
-use super::{Kind, Score, Workload, fib};
+use super::{Workload, fib};
 use crate::measure::{Contestant, Field, timed};
 use crate::{floor, pools};
 
 pub const JOIN: Workload = Workload {
     name: "join",
     unit: "fork",
-    kind: Kind::Stream,
     peer: Contestant::Rayon,
-    score: Score::Ratio,
-    first: Some(1.3),
-    target: Some(2.0),
     enter: against_rayon,
+    ..Workload::USUAL
 };
 
 pub const CHILI: Workload = Workload {
     name: "join-chili",
     unit: "fork",
-    kind: Kind::Stream,
     peer: Contestant::Chili,
-    score: Score::Ratio,
-    first: Some(0.65),
-    target: Some(1.0),
     enter: against_chili,
+    ..Workload::USUAL
 };
 
 fn enter_ours(field: &mut Field) -> (u32, u64) {

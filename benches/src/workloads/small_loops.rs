@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Kind, Score, Workload};
+use super::Workload;
 use crate::measure::{Contestant, Field, timed};
 use crate::pools;
 use crate::work::Work;
@@ -13,12 +13,9 @@ const ITEMS: u64 = 200;
 pub const INSIDE: Workload = Workload {
     name: "small-loops",
     unit: "loop",
-    kind: Kind::Stream,
     peer: Contestant::Rayon,
-    score: Score::Ratio,
-    first: None,
-    target: Some(1.5),
     enter: |field| enter(field, true),
+    ..Workload::USUAL
 };
 
 /// A thread outside the pool makes them.

@@ -21,6 +21,8 @@ struct Nesting {
     deepest_quote: Cell<u32>,
     /// Whether a user's `Display` is running on behalf of a diagnostic.
     formatting: Cell<bool>,
+    /// Inside [`looking_for_passing`], its answer so far.
+    passing: Cell<Option<bool>>,
 }
 
 // Not from `sync`, as diagnostics are also made and dropped outside any loom model.
@@ -31,6 +33,7 @@ thread_local! {
             postponed: RefCell::new(ManuallyDrop::new(Vec::new())),
             deepest_quote: Cell::new(0),
             formatting: Cell::new(false),
+            passing: Cell::new(None),
         }
     };
 }
@@ -88,6 +91,33 @@ pub(super) fn quoting<R>(format: impl FnOnce() -> R) -> (R, u32) {
 /// Whether this thread is inside [`quoting`].
 pub(super) fn is_quoting() -> bool {
     NESTING.with(|nesting| nesting.formatting.get())
+}
+
+/// Runs `walk`, which follows an error's causes, and returns whether it came to a passing diagnostic.
+/// A transparent wrapper never shows the one that it holds, but does ask it for its source.
+pub(super) fn looking_for_passing(walk: impl FnOnce()) -> bool {
+    struct Outer(Option<bool>);
+    impl Drop for Outer {
+        fn drop(&mut self) {
+            NESTING.with(|nesting| nesting.passing.set(self.0));
+        }
+    }
+    NESTING.with(|nesting| {
+        let _outer = Outer(nesting.passing.replace(Some(false)));
+        walk();
+        nesting.passing.get() == Some(true)
+    })
+}
+
+/// For a diagnostic that is asked for its source. Returns whether [`looking_for_passing`] is asking,
+/// and so has its answer.
+pub(super) fn ends_search(is_passing: bool) -> bool {
+    NESTING.with(|nesting| {
+        nesting
+            .passing
+            .update(|found| found.map(|found| found || is_passing));
+        nesting.passing.get().is_some()
+    })
 }
 
 /// Cuts the middle out of a long message that quotes others `depth` deep. Otherwise each link of a

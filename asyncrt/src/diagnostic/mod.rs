@@ -55,6 +55,7 @@ struct Report {
     message: String,
     /// How deeply the message quotes the messages of other diagnostics.
     depth: u32,
+    is_passing: bool,
     /// The Rust code that raised the error. A panic or a cycle has no single such place.
     caller: Option<Location>,
     /// The place in the user's input.
@@ -78,6 +79,10 @@ impl Report {
             severity: Severity::Error,
             message,
             depth: 0,
+            is_passing: matches!(
+                kind,
+                ErrorKind::Cancelled | ErrorKind::Limit | ErrorKind::TimedOut
+            ),
             caller,
             input: None,
             links: Links::default(),
@@ -185,6 +190,7 @@ impl Diagnostic {
         let depth = quoted.saturating_add(1);
         let mut report = Report::new(ErrorKind::Failed, chain::abridged(message, depth), caller);
         report.depth = depth;
+        report.is_passing = Self::has_passing_cause(&*error);
         report.links.wrapped = Some(error);
         Self(Arc::new(report))
     }
@@ -211,7 +217,9 @@ impl Diagnostic {
     #[track_caller]
     pub fn with_note(mut self, note: impl Into<Diagnostic>) -> Self {
         let note = note.into();
-        Arc::make_mut(&mut self.0).links.notes.push(note);
+        let report = Arc::make_mut(&mut self.0);
+        report.is_passing |= note.is_passing();
+        report.links.notes.push(note);
         self
     }
 
@@ -274,6 +282,32 @@ impl Diagnostic {
         self.0.links.wrapped.as_ref()?.downcast_ref()
     }
 
+    /// Whether the same work could succeed if it were simply tried again: the error is `Cancelled`,
+    /// `Limit` or `TimedOut`, has such a note or cause, or has been [marked](Self::mark_passing).
+    #[inline]
+    pub(crate) fn is_passing(&self) -> bool {
+        self.0.is_passing
+    }
+
+    /// For an error that may be due to a passing failure. One that has clones stays as it is, since
+    /// those may stand for failures that last.
+    pub(crate) fn mark_passing(&mut self) {
+        if let Some(report) = Arc::get_mut(&mut self.0) {
+            report.is_passing = true;
+        }
+    }
+
+    /// Whether the first diagnostic among the causes of `error` is passing. That one knows of the rest.
+    fn has_passing_cause(error: &(dyn Error + 'static)) -> bool {
+        // A user's `source` can go round in a cycle.
+        const READ: usize = 1000;
+        chain::looking_for_passing(|| {
+            std::iter::successors(Some(error), |&cause| cause.source())
+                .take(READ)
+                .count();
+        })
+    }
+
     /// Whether the two are clones of one error.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
@@ -290,6 +324,9 @@ impl Diagnostic {
 impl Error for Diagnostic {
     /// A wrapped error's own text is already the message, so the chain goes on from its source.
     fn source(&self) -> Option<&(dyn Error + 'static)> {
+        if chain::ends_search(self.is_passing()) {
+            return None;
+        }
         let wrapped = self.0.links.wrapped.as_ref()?;
         // A transparent wrapper passes this call on to the diagnostic inside it, and only the calls
         // themselves can follow a chain of those.

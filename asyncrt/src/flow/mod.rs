@@ -4,7 +4,7 @@ mod blocking;
 mod future;
 mod inputs;
 mod map;
-pub(crate) mod observer;
+mod observer;
 mod payloads;
 mod pending;
 mod race;

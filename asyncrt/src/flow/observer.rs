@@ -1,18 +1,19 @@
-//! How whoever polls a future hears of its awaits, and makes it yield at one.
+//! How the [listeners](crate::pool::observer) of a future hear of its awaits, and how it is made to
+//! yield at one.
 //!
-//! A value's future is buried in the user's own, so the two meet through a thread-local, which
-//! holds the [`Observer`] and the *budget* of the poll that is under way.
+//! A value's future is buried in the user's own, so the *budget* of the poll that is under way is
+//! in a thread-local.
 
-use std::any::Any;
-use std::cell::{Cell, RefCell};
-use std::mem::{self, ManuallyDrop};
+use std::cell::Cell;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use pin_project_lite::pin_project;
 
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::Result;
 use crate::pool::context;
+use crate::pool::observer::{is_cancelled, with_listeners};
+pub(super) use crate::pool::observer::{is_observed, met, unobserved};
 use crate::sync::{Arc, local};
 use crate::value::{AnyAsyncValueRef, AsyncValueRef};
 
@@ -23,78 +24,8 @@ const BUDGET: u32 = 128;
 const LOOK_EVERY: u32 = 4;
 const UNLIMITED: u32 = 0;
 
-/// Hears of the values that a future waits for.
-pub(crate) trait Observer: Any + Send + Sync {
-    /// Whether the future should go no further than its next await of a value.
-    fn is_cancelled(&self) -> bool;
-
-    /// The future suspends on the value at `address`. The result is dropped when that is over.
-    fn awaits(self: Arc<Self>, _address: usize) -> Option<Box<dyn Send + Sync>> {
-        None
-    }
-
-    /// The future goes on with an available value. This must not run users' code.
-    fn takes(&self, _address: usize) {}
-
-    /// The future goes on with an error: that of the value at `address`, or of a blocking call.
-    fn meets(&self, _error: &Diagnostic, _address: Option<usize>) {}
-}
-
-struct Polling {
-    budget: Cell<u32>,
-    /// Whether there is an observer. Most polls read nothing else.
-    is_observed: Cell<bool>,
-    /// It is `None` again when the outermost poll ends, so it needs no destructor.
-    observer: RefCell<ManuallyDrop<Option<Arc<dyn Observer>>>>,
-}
-
 local! {
-    static POLLING: Polling = Polling {
-        budget: Cell::new(UNLIMITED),
-        is_observed: Cell::new(false),
-        observer: RefCell::new(ManuallyDrop::new(None)),
-    };
-}
-
-#[inline]
-fn is_observed() -> bool {
-    POLLING.with(|polling| polling.is_observed.get())
-}
-
-/// The observer of the future that this thread is polling.
-pub(crate) fn current() -> Option<Arc<dyn Observer>> {
-    POLLING.with(|polling| Option::clone(&polling.observer.borrow()))
-}
-
-/// Runs `f` with `observer` as the current one, and puts it back afterwards.
-pub(crate) fn lend<R>(observer: &mut Option<Arc<dyn Observer>>, f: impl FnOnce() -> R) -> R {
-    struct Swapped<'a>(&'a mut Option<Arc<dyn Observer>>);
-    impl Swapped<'_> {
-        fn swap(&mut self) {
-            POLLING.with(|polling| {
-                polling.is_observed.set(self.0.is_some());
-                mem::swap(&mut **polling.observer.borrow_mut(), self.0);
-            });
-        }
-    }
-    impl Drop for Swapped<'_> {
-        fn drop(&mut self) {
-            self.swap();
-        }
-    }
-    let mut swapped = Swapped(observer);
-    swapped.swap();
-    f()
-}
-
-/// Runs code that may run unrelated tasks on this stack, whose awaits are not the observer's.
-#[inline]
-pub(crate) fn unobserved<R>(f: impl FnOnce() -> R) -> R {
-    #[cold]
-    fn hidden<R>(f: impl FnOnce() -> R) -> R {
-        lend(&mut None, f)
-    }
-    if is_observed() { hidden(f) } else { f() }
+    static LEFT: Cell<u32> = Cell::new(UNLIMITED);
 }
 
 #[inline]
@@ -103,10 +34,10 @@ fn with_budget<R>(budget: u32, f: impl FnOnce() -> R) -> R {
     impl Drop for Restore {
         #[inline]
         fn drop(&mut self) {
-            POLLING.with(|polling| polling.budget.set(self.0));
+            LEFT.with(|left| left.set(self.0));
         }
     }
-    let _restore = Restore(POLLING.with(|polling| polling.budget.replace(budget)));
+    let _restore = Restore(LEFT.with(|left| left.replace(budget)));
     f()
 }
 
@@ -118,35 +49,26 @@ pub(super) fn without_budget<R>(poll: impl FnOnce() -> R) -> R {
 /// Counts an await of a ready value, and says whether it should yield.
 #[inline]
 pub(super) fn must_yield(waker: &Waker) -> bool {
-    let due = POLLING.with(|polling| {
-        let budget = polling.budget.get();
-        polling.budget.set(match budget {
+    let budget = LEFT.with(|left| {
+        left.replace(match left.get() {
             1 => BUDGET,
-            _ => budget.saturating_sub(1),
-        });
-        let observer = polling.observer.borrow();
-        let looks = budget % LOOK_EVERY == 1;
-        (looks && (budget == 1 || context::let_outside_work_start()))
-            || observer.as_ref().is_some_and(|it| it.is_cancelled())
+            budget => budget.saturating_sub(1),
+        })
     });
+    let looks = budget % LOOK_EVERY == 1;
+    let due = (looks && (budget == 1 || context::let_outside_work_start())) || is_cancelled();
     // A waker without data wakes no task. Whoever polls with one is only asking whether the value
     // is ready, as `now_or_never` does, and must get the truth.
     due && !waker.data().is_null()
 }
 
-/// Tells the observer that its future goes on with `value`, if that is ready.
+/// Notes that the calling code goes on with `value`, which is ready.
 #[inline]
-pub(crate) fn took(value: &AnyAsyncValueRef) {
+pub(super) fn took(value: &AnyAsyncValueRef) {
     #[inline(never)]
     fn tell(value: &AnyAsyncValueRef) {
-        match value.diagnostic() {
-            Some(error) => _ = current().map(|it| it.meets(error, Some(value.address()))),
-            None if value.is_ready() => POLLING.with(|polling| {
-                let observer = polling.observer.borrow();
-                observer.iter().for_each(|it| it.takes(value.address()));
-            }),
-            None => {}
-        }
+        value.diagnostic().into_iter().for_each(met);
+        with_listeners(|all| all.reader.map(|it| it.takes(value.address())));
     }
     if is_observed() {
         tell(value);
@@ -162,14 +84,6 @@ impl<T: Send + Sync + 'static> AsyncValueRef<T> {
             took(self.as_any());
             self.outcome()
         })
-    }
-}
-
-/// Tells the observer of a blocking call's own failure, such as a timeout.
-#[cold]
-pub(crate) fn met(error: &Diagnostic) {
-    if let Some(observer) = current() {
-        observer.meets(error, None);
     }
 }
 
@@ -202,7 +116,8 @@ impl Await {
 
     /// A future can move between polls, so the observer may be another than last time, or none.
     fn tell(&mut self) {
-        let observer = current().map(|it| (Arc::as_ptr(&it).addr(), it));
+        let observer = with_listeners(|all| all.observer.cloned());
+        let observer = observer.map(|it| (Arc::as_ptr(&it).addr(), it));
         if observer.as_ref().map(|it| it.0) != self.heard.as_ref().map(|it| it.0) {
             self.heard = None;
             self.heard =
@@ -212,7 +127,7 @@ impl Await {
 }
 
 pin_project! {
-    /// The whole future of a task. Each poll has a new budget, and no observer from further down
+    /// The whole future of a task. Each poll has a new budget, and no listener from further down
     /// the stack, where a device without threads may have left a future that is in `wait`.
     pub(crate) struct Outermost<F> {
         #[pin]

@@ -38,7 +38,7 @@ fn blocking<R>(f: impl FnOnce() -> Result<R>) -> Result<R> {
 
 #[inline]
 fn took(inputs: &(impl Inputs + ?Sized)) {
-    if observer::current().is_some() {
+    if observer::is_observed() {
         inputs.visit(&mut |input, _| observer::took(input));
     }
 }

@@ -4,7 +4,7 @@
 //! that `join` or scope was entered. So a token is seen only while its [`with`] has not returned.
 //! A `join` that nobody steals from pays nothing for this.
 
-use crate::pool::context;
+pub(super) use crate::pool::context::inherit;
 use crate::pool::forks::Origin;
 
 /// The token of the innermost [`with`] that this code is a part of, or null.
@@ -21,12 +21,4 @@ pub(crate) fn with<R>(token: *const (), f: impl FnOnce() -> R) -> R {
         ..Origin::current()
     };
     inherit(origin, f)
-}
-
-#[inline]
-pub(super) fn inherit<R>(origin: Origin, f: impl FnOnce() -> R) -> R {
-    context::with_forker(context::worker_device(), |forker| match forker {
-        Some(forker) => forker.with_origin(origin, f),
-        None => origin.enter(f),
-    })
 }

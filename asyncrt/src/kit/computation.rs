@@ -8,11 +8,11 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use super::handoff::Handoff;
-use super::run::{Run, is_passing};
+use super::run::Run;
 use super::shard::Shard;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::flow::observer::{self, Observer};
 use crate::pool::context::contain;
+use crate::pool::observer::{Listeners, Observer};
 use crate::sync::{Arc, CachePadded};
 use crate::task::catch;
 use crate::waits::Node;
@@ -22,7 +22,7 @@ pin_project! {
     pub(super) struct Computation<F, V> {
         #[pin]
         future: Handoff<F>,
-        observer: Option<Arc<dyn Observer>>,
+        observer: Arc<dyn Observer>,
         // Last, so that it is dropped last.
         ending: Ending<V>,
     }
@@ -49,7 +49,7 @@ impl<F, V> Computation<F, V> {
     ) -> Self {
         Self {
             future,
-            observer: Some(run.clone()),
+            observer: run.clone(),
             ending: Ending {
                 run,
                 shard: Arc::downgrade(shard),
@@ -64,11 +64,17 @@ impl<F, V> Computation<F, V> {
 /// Runs users' code for `run`. A panic's error names the key, and the call that asked for it.
 pub(super) fn run_for<R>(
     run: &Run,
-    observer: &mut Option<Arc<dyn Observer>>,
+    observer: &Arc<dyn Observer>,
     site: &'static Location<'static>,
     f: impl FnOnce() -> R,
 ) -> Result<R> {
-    observer::lend(observer, || catch(f)).map_err(|panic| panic.while_computing(&run.name(), site))
+    let listeners = Listeners {
+        observer: Some(observer),
+        reader: Some(&run.taint),
+    };
+    listeners
+        .hear(|| catch(f))
+        .map_err(|panic| panic.while_computing(&run.name(), site))
 }
 
 impl<V, F: Future<Output = Result<V>>> Computation<F, V> {
@@ -111,9 +117,12 @@ impl<V, F: Future<Output = Result<V>>> Future for Computation<F, V> {
             _ = catch(|| drop(result));
             result = Err(cycle);
         }
-        if let Err(error) = &result {
-            _ = catch(|| ending.run.meets(error, None));
-            ending.is_passing = is_passing(error);
+        if let Err(error) = &mut result {
+            let taint = &ending.run.member.taint;
+            if taint.settle() {
+                error.mark_passing();
+            }
+            ending.is_passing = error.is_passing();
         }
         Poll::Ready(result)
     }
@@ -123,8 +132,9 @@ impl<V> Drop for Ending<V> {
     fn drop(&mut self) {
         let run = &self.run.member;
         self.run.finish();
-        let tainted = run.end(run.is_tainted() && !self.is_passing);
-        let keep = !run.is_tainted() && !run.is_cancelled();
+        let is_tainted = run.taint.settle();
+        let tainted = run.end(is_tainted && !self.is_passing);
+        let keep = !(is_tainted || self.is_passing || run.is_cancelled());
         // What is dropped here may be a key or a payload, whose panic is not this result's.
         contain(|| {
             if let Some(shard) = self.shard.upgrade() {

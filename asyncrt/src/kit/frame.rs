@@ -17,12 +17,13 @@ use std::sync::OnceLock;
 use std::{iter, mem, ptr};
 
 use super::reentry::key_code;
-use super::run::is_passing;
+use super::taint::Taint;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::fork::origin;
 use crate::pool::context::CallId;
+use crate::pool::observer::{Listeners, with_listeners};
 use crate::pool::{Signal, block_for_thread};
-use crate::sync::{Arc, Mutex};
+use crate::sync::{Arc, Mutex, Relaxed};
 use crate::waits::{self, Edge, Member, Node};
 
 /// The right to compute one key.
@@ -139,6 +140,9 @@ pub(super) struct Frame<'a> {
     failure: OnceLock<Diagnostic>,
     /// Its node, and its parent's edge to that. If it is set, then so is the parent's.
     link: OnceLock<(Arc<Node>, Option<Edge>)>,
+    pub(super) taint: Taint,
+    /// See [`Self::family`]. Only the oldest ancestor's is used.
+    family: OnceLock<u64>,
     /// Whether the key has been given its result.
     pub(super) is_settled: bool,
 }
@@ -167,6 +171,8 @@ impl<'a> Frame<'a> {
             depth: parent.map_or(1, |parent| parent.depth + 1),
             failure: OnceLock::new(),
             link: OnceLock::new(),
+            taint: Taint::default(),
+            family: OnceLock::new(),
             is_settled: false,
         }
     }
@@ -191,7 +197,29 @@ impl<'a> Frame<'a> {
 
     /// Runs `f`, and all that it forks, as this computation.
     pub(super) fn enter<R>(&self, f: impl FnOnce() -> R) -> R {
-        origin::with(ptr::from_ref(self).cast(), f)
+        with_listeners(|outer| {
+            let listeners = Listeners {
+                reader: Some(&self.taint),
+                ..outer
+            };
+            listeners.hear(|| origin::with(ptr::from_ref(self).cast(), f))
+        })
+    }
+
+    /// A number that only the computations with the same oldest ancestor have, once one of them
+    /// has [asked for it](Self::found_family).
+    pub(super) fn family(&self) -> Option<u64> {
+        self.root.unwrap_or(self).family.get().copied()
+    }
+
+    pub(super) fn found_family(&self) -> u64 {
+        // ORDERING: Relaxed. It guards nothing, so the models need not explore it.
+        static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
+        *self
+            .root
+            .unwrap_or(self)
+            .family
+            .get_or_init(|| NEXT.fetch_add(1, Relaxed))
     }
 
     /// Ends the computation with `error`, unless it has one.
@@ -210,7 +238,7 @@ impl<'a> Frame<'a> {
     #[inline]
     pub(super) fn check(&self) -> Result<()> {
         let of_root = self.root.and_then(|root| root.failure.get());
-        if let Some(error) = of_root.filter(|error| is_passing(error)) {
+        if let Some(error) = of_root.filter(|error| error.is_passing()) {
             self.fail(error);
         }
         self.outcome()

@@ -12,8 +12,8 @@ use pin_project_lite::pin_project;
 
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::flow::observer::{self, Observer};
 use crate::pool::closed;
+use crate::pool::observer::{Listeners, Observer};
 use crate::sync::{Acquire, Arc, AtomicBool, AtomicUsize, Mutex, Relaxed, Release};
 use crate::value::CountDown;
 use crate::value::{AnyAsyncValueRef, AsyncValueRef, Promise};
@@ -212,7 +212,7 @@ impl Membership {
     pub(super) fn guard<F>(self, future: F) -> Member<F> {
         Member {
             future,
-            observer: Some(self.members.clone()),
+            observer: self.members.clone(),
             membership: self,
         }
     }
@@ -239,7 +239,7 @@ pin_project! {
     pub(super) struct Member<F> {
         #[pin]
         future: F,
-        observer: Option<Arc<dyn Observer>>,
+        observer: Arc<dyn Observer>,
         // Last, so that it is dropped last.
         membership: Membership,
     }
@@ -251,7 +251,11 @@ impl<R, F: Future<Output = Result<R>>> Future for Member<F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<R>> {
         let this = self.project();
         this.membership.check()?;
-        let poll = observer::lend(this.observer, || this.future.poll(cx));
+        let poll = Listeners {
+            observer: Some(this.observer),
+            reader: None,
+        }
+        .hear(|| this.future.poll(cx));
         if poll.is_pending() {
             this.membership.suspend(cx.waker())?;
         }

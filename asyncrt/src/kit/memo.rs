@@ -17,6 +17,7 @@ use super::handoff::{Giver, handoff};
 use super::reentry::key_code;
 use super::run::{Key, Run};
 use super::shard::{Candidates, Entry, Shard};
+use super::taint;
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::pool::closed;
@@ -58,11 +59,17 @@ use crate::waits::Node;
 /// # Passing failures
 ///
 /// A computation that meets [`Cancelled`](crate::ErrorKind::Cancelled), [`Limit`](crate::ErrorKind::Limit) or
-/// [`TimedOut`](crate::ErrorKind::TimedOut), by `.await`, `result` or a blocking call, gives its result to those
-/// who have asked, and is then forgotten: the next caller starts afresh. That holds even if it
-/// swallows the error, and for every computation that goes on to wait for its result. The memo
-/// does not see one that is swallowed in a spawned task or a stolen fork, or that it learns of only
-/// by `is_error` or `diagnostic`, nor a result that arrives through `map` or its kin.
+/// [`TimedOut`](crate::ErrorKind::TimedOut) gives its result to those who have asked, and is then
+/// forgotten: the next caller starts afresh. It meets one by reading a value that has failed so, in
+/// any way, or from a blocking call; in its future or in anything that this forks. That holds even
+/// if it swallows the error or returns another.
+///
+/// So is any computation, of a memo or a [`OnceMap`](crate::OnceMap), that waits for such a result,
+/// or that has asked for it and ends later. The result may then reach it by any way, such as `map`.
+///
+/// A plain payload does not say where it came from. So the memo cannot see a failure that a
+/// separately spawned task or a thread has swallowed. Nor can it follow a payload through `map` or
+/// its kin to a computation that was given the handle, and did not ask for the key itself.
 ///
 /// # Cycles
 ///
@@ -225,7 +232,7 @@ where
                 return None;
             }
         }
-        Some(entry.value)
+        Some(hand_out(entry))
     }
 
     /// Forgets `key`, and returns its value. Those who hold the value keep it, and its computation
@@ -361,7 +368,7 @@ where
             (Some(group), _) => Asker::Group(group),
         };
         if let Some(entry) = found.filter(|entry| join(entry, asker)) {
-            return entry.value;
+            return hand_out(entry);
         }
 
         let key: Arc<dyn Key> = Arc::new(key_code(self.0.name, || key.to_owned()));
@@ -395,20 +402,15 @@ where
             run: Some(run.clone()),
         };
         if let Some(theirs) = self.insert_or_join(&ours, asker) {
-            return theirs;
+            return hand_out(theirs);
         }
         if let Some(demand) = &run.member.demand {
             demand.join_sponsor();
         }
-        let future = run_for(
-            &run.member,
-            &mut Some(run.clone()),
-            Location::caller(),
-            make,
-        );
+        let future = run_for(&run.member, &(run.clone() as _), Location::caller(), make);
         // So that a closed device runs it here, as it does any future that it is given.
         closed::defer(|| giver.give(future));
-        ours.value
+        hand_out(ours)
     }
 
     /// Spawning can run the code of a host's queue, so it comes before the lock, and the loser of
@@ -439,8 +441,8 @@ where
         (giver, value)
     }
 
-    /// Adds `ours`, or else returns the value of a caller who was first.
-    fn insert_or_join(&self, ours: &Entry<V>, asker: Asker<'_>) -> Option<AsyncValueRef<V>> {
+    /// Adds `ours`, or else returns the entry of a caller who was first.
+    fn insert_or_join(&self, ours: &Entry<V>, asker: Asker<'_>) -> Option<Entry<V>> {
         let (shard, key) = (self.shard(ours.hash), Self::key_of(ours));
         key_code(self.0.name, || {
             let mut compared = Candidates::new();
@@ -449,7 +451,7 @@ where
                 if let Some(index) = Self::position::<K>(&compared, key) {
                     let theirs = compared.remove(index);
                     if join(&theirs, asker) {
-                        return Some(theirs.value);
+                        return Some(theirs);
                     }
                     shard.remove(&theirs);
                 }
@@ -457,6 +459,14 @@ where
             None
         })
     }
+}
+
+/// The entry's value, for a caller whose own result may come to depend on it.
+fn hand_out<V>(entry: Entry<V>) -> AsyncValueRef<V> {
+    if let Some(run) = entry.run {
+        taint::note_source(run);
+    }
+    entry.value
 }
 
 fn demand_of<V>(entry: &Entry<V>) -> Option<&Arc<Demand>> {

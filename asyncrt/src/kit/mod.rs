@@ -1,6 +1,7 @@
 //! The parts that a parallel compiler would otherwise build for itself.
 
 mod buckets;
+mod by_address;
 mod computation;
 mod cycles;
 mod demand;
@@ -19,6 +20,7 @@ mod run;
 mod shard;
 mod sink;
 mod table;
+mod taint;
 
 pub use group::{Progress, TaskGroup};
 pub use limiter::Limiter;

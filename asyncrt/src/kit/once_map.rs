@@ -4,13 +4,14 @@ use std::borrow::Borrow;
 use std::fmt::{self, Debug};
 use std::hash::{BuildHasher, Hash};
 use std::panic::Location;
+use std::ptr;
 use std::sync::OnceLock;
 
 use super::frame::{self, Claim, Frame, Subject};
 use super::reentry::key_code;
-use super::run::comes_from_passing;
 use super::table::Table;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
+use crate::pool::observer::{Reader, with_listeners};
 use crate::stack;
 use crate::task::catch;
 
@@ -47,14 +48,17 @@ type Hasher = std::hash::BuildHasherDefault<std::hash::DefaultHasher>;
 /// # Ok::<(), asyncrt::Diagnostic>(())
 /// ```
 ///
-/// # Errors that are remembered, and those that are not
+/// # What is remembered
 ///
-/// An error or a panic is remembered like a value, except for the passing failures
-/// [`Cancelled`](ErrorKind::Cancelled), [`Limit`](ErrorKind::Limit) and
-/// [`TimedOut`](ErrorKind::TimedOut). Those go to the caller whose function failed, and the next
-/// caller runs its own. A computation that gets one from `get_or_compute` ends with it too, even if
-/// it swallows it. One from any other call counts only if the function returns it, be it as a note or
-/// a cause of its own error.
+/// An error or a panic is remembered like a value. But nothing is remembered of a computation that
+/// meets a passing failure: [`Cancelled`](ErrorKind::Cancelled), [`Limit`](ErrorKind::Limit) or
+/// [`TimedOut`](ErrorKind::TimedOut). Its result goes to its caller, and the next caller runs its own
+/// function. That holds even if it swallows the failure or returns another, within the
+/// [limits](crate::Memo#passing-failures) that a `Memo` has.
+///
+/// If that result is an error, a calling computation ends with it too, even if it swallows it. If it
+/// is a value, the calling computations are not remembered either, and share it until the outermost
+/// returns. Since it has been lent out, **its memory stays until the table is dropped**.
 ///
 /// # Cycles
 ///
@@ -85,6 +89,15 @@ pub struct OnceMap<K, V> {
     max_depth: usize,
     hasher: Hasher,
     table: Table<Slot<K, V>>,
+    lent: OnceLock<Box<Table<Lent<V>>>>,
+}
+
+/// A value that is not remembered. It is kept because it has been lent out.
+struct Lent<V> {
+    /// The address of its slot, and the [family](Frame::family) that computed it. Sharing it within
+    /// that keeps a recursion from taking exponential time.
+    owner: (usize, u64),
+    value: V,
 }
 
 struct Slot<K, V> {
@@ -110,6 +123,7 @@ impl<K, V> OnceMap<K, V> {
             max_depth: DEFAULT_MAX_DEPTH,
             hasher: Hasher::default(),
             table: Table::new(),
+            lent: OnceLock::new(),
         }
     }
 
@@ -189,7 +203,7 @@ impl<K, V> OnceMap<K, V> {
 
     #[inline(never)]
     fn miss<'a>(
-        &self,
+        &'a self,
         slot: &'a Slot<K, V>,
         caller: Option<&Frame<'_>>,
         site: &'static Location<'static>,
@@ -216,28 +230,57 @@ impl<K, V> OnceMap<K, V> {
                 return result;
             }
         }
-        let passing = stack::for_tasks(STACK, || {
+        let unremembered = stack::for_tasks(STACK, || {
             let mut frame = Frame::new(subject, caller);
-            let result = self.compute(&frame, subject, site, f);
-            if let Err(error) = &result
-                && comes_from_passing(error)
+            let address = ptr::from_ref(slot).addr();
+            if let Some(value) = frame
+                .family()
+                .and_then(|family| self.find_lent((address, family)))
             {
-                return Some(error.clone());
+                return Some(Ok(value));
             }
-            frame.is_settled = slot.result.set(result).is_ok();
-            None
+            let result = self.compute(&frame, subject, site, f);
+            match (result, frame.taint.settle()) {
+                (Ok(value), true) => Some(Ok(self.lend((address, frame.found_family()), value))),
+                (Err(mut error), is_tainted) if is_tainted || error.is_passing() => {
+                    error.mark_passing();
+                    Some(Err(error))
+                }
+                (result, _) => {
+                    frame.is_settled = slot.result.set(result).is_ok();
+                    None
+                }
+            }
         });
+        if unremembered.is_some() {
+            with_listeners(|all| all.reader.map(Reader::taint));
+        }
         if let Some(caller) = caller.filter(|caller| !caller.is_waiting()) {
-            passing.iter().for_each(|error| caller.fail(error));
+            if let Some(Err(error)) = &unremembered {
+                caller.fail(error);
+            }
             caller.check_for_cycle()?;
         }
-        match passing {
-            Some(error) => {
-                crate::flow::observer::met(&error);
-                Err(error)
-            }
-            None => slot.result().expect("it has just been set"),
-        }
+        unremembered.unwrap_or_else(|| slot.result().expect("it has just been set"))
+    }
+
+    #[cold]
+    fn find_lent(&self, owner: (usize, u64)) -> Option<&V> {
+        let found = self
+            .lent
+            .get()?
+            .find(self.hasher.hash_one(owner), |lent| lent.owner == owner);
+        Some(&found?.value)
+    }
+
+    /// The caller has the slot's claim, and `find_lent` has found nothing.
+    #[cold]
+    fn lend(&self, owner: (usize, u64), value: V) -> &V {
+        let table = self.lent.get_or_init(|| Box::new(Table::new()));
+        let (hash, make) = (self.hasher.hash_one(owner), || Lent { owner, value });
+        &table
+            .find_or_insert(hash, |lent| lent.owner == owner, make)
+            .value
     }
 
     fn compute(

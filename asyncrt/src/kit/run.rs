@@ -1,26 +1,18 @@
 //! One run of one memo key, as other runs see it: what it awaits, and whether it can be kept.
-//!
-//! A run that meets a passing failure is *tainted*, and its result is not remembered. So is one
-//! that goes on with a tainted run's result. A run is found from its value's address, in a table
-//! that lists it while it is under way, and afterwards while a tainted result can still be read.
 
 use std::any::Any;
-use std::error::Error;
 use std::fmt::Debug;
-use std::iter;
 use std::task::Waker;
 
-use hashbrown::HashMap;
-
+use super::by_address::ByAddress;
 use super::cycles;
 use super::demand::Demand;
+use super::taint::{Source, Taint, TaintedResult};
 use crate::device::DeviceRef;
-use crate::diagnostic::{Contained, Diagnostic, ErrorKind};
-use crate::flow::observer::{self, Observer};
+use crate::diagnostic::{Contained, Diagnostic};
 use crate::pool::closed;
-use crate::sync::{
-    Arc, AtomicBool, AtomicUsize, CachePadded, Mutex, MutexGuard, Relaxed, capacity, global,
-};
+use crate::pool::observer::{Observer, with_listeners};
+use crate::sync::{Arc, Mutex, global};
 use crate::value::AnyAsyncValueRef;
 use crate::waits::{self, Edge, Member, Node};
 
@@ -36,9 +28,7 @@ pub(super) struct Run {
     key: Contained<Arc<dyn Key>>,
     /// `None` if it was started outside any group, and so cannot be cancelled.
     pub(super) demand: Option<Arc<Demand>>,
-    /// ORDERING: Relaxed. The run's own polls set it, and others rely on it only once they have
-    /// seen its value ready.
-    tainted: AtomicBool,
+    pub(super) taint: Taint,
     state: Mutex<State>,
 }
 
@@ -46,6 +36,8 @@ pub(super) struct Run {
 struct State {
     /// The run's own value, from when it is listed until it ends.
     value: Option<AnyAsyncValueRef>,
+    /// Set when it ends.
+    hides_taint: Option<bool>,
     /// How many other runs it awaits.
     awaits: usize,
     /// Kept only while it is suspended on another run, for a cycle to end it. Otherwise it would
@@ -53,58 +45,9 @@ struct State {
     waker: Option<Waker>,
 }
 
-type Listed = HashMap<usize, Arc<Node<Run>>>;
-
-const SHARDS: usize = capacity(256, 1);
-
 global! {
-    static LISTED: Box<[CachePadded<Mutex<Listed>>]> =
-        (0..SHARDS).map(|_| CachePadded::default()).collect();
-}
-
-global! {
-    /// How many [`TaintedResult`]s exist. While there is none, a ready value needs no look-up.
-    /// ORDERING: Relaxed. Each is counted before its value is ready, which the reader has seen.
-    static TAINTED_RESULTS: AtomicUsize = AtomicUsize::new(0);
-}
-
-fn listed<'a>(address: usize) -> MutexGuard<'a, Listed> {
-    let mixed = (address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    LISTED[(mixed >> 40) as usize % SHARDS].lock()
-}
-
-fn unlist(value: &AnyAsyncValueRef) {
-    let mut listed = listed(value.address());
-    let run = listed.remove(&value.address());
-    if listed.capacity() > 4 * listed.len() + 4 {
-        listed.shrink_to_fit();
-    }
-    drop(listed);
-    drop(run);
-}
-
-/// Whether the same work could succeed if it were simply tried again.
-pub(super) fn is_passing(error: &Diagnostic) -> bool {
-    use ErrorKind::{Cancelled, Limit, TimedOut};
-    matches!(error.kind(), Cancelled | Limit | TimedOut)
-}
-
-/// Whether `error` is passing, or has such an error among its first notes and causes. They are
-/// not all read, because each link of a chain can add one.
-pub(super) fn comes_from_passing(error: &Diagnostic) -> bool {
-    const READ: usize = 32;
-    let mut found = vec![error];
-    for next in 0..READ {
-        let Some(&error) = found.get(next) else { break };
-        let causes = iter::successors(error.source(), |&cause| cause.source());
-        found.extend(
-            causes
-                .take(READ)
-                .find_map(|cause| cause.downcast_ref::<Diagnostic>()),
-        );
-        found.extend(error.notes().iter().take(READ));
-    }
-    found.into_iter().any(is_passing)
+    /// The runs that are under way, by their values.
+    static LISTED: ByAddress<Arc<Node<Run>>> = ByAddress::new();
 }
 
 impl Run {
@@ -119,20 +62,20 @@ impl Run {
             name,
             key: Contained::new(key),
             demand,
-            tainted: AtomicBool::new(false),
+            taint: Taint::default(),
             state: Mutex::default(),
         })
     }
 
-    /// The run whose future this thread is polling.
+    /// The run that the calling code is a part of.
     pub(super) fn current() -> Option<Arc<Node<Self>>> {
-        let observer: Arc<dyn Any + Send + Sync> = observer::current()?;
+        let observer: Arc<dyn Any + Send + Sync> = with_listeners(|all| all.observer.cloned())?;
         observer.downcast().ok()
     }
 
     /// Lets others find `run` by `value`. The run must not end before this.
     pub(super) fn list(run: &Arc<Node<Self>>, value: &AnyAsyncValueRef) {
-        listed(value.address()).insert(value.address(), run.clone());
+        LISTED.insert(value.address(), run.clone());
         run.member.state.lock().value = Some(value.clone());
     }
 
@@ -145,14 +88,6 @@ impl Run {
         self.demand.as_ref().is_some_and(|it| it.is_cancelled())
     }
 
-    pub(super) fn is_tainted(&self) -> bool {
-        self.tainted.load(Relaxed)
-    }
-
-    pub(super) fn taint(&self) {
-        self.tainted.store(true, Relaxed);
-    }
-
     /// Leaves the waker for a cycle to use. The caller looks for a cycle's error afterwards.
     pub(super) fn suspend(&self, waker: &Waker) {
         let mut state = self.state.lock();
@@ -161,32 +96,21 @@ impl Run {
         }
     }
 
-    /// For when the run's future has been dropped. If `hides_taint`, its value will not show by
-    /// itself that it is tainted, so the run stays listed until the result is dropped.
+    /// For when the run's future has been dropped. With `hides_taint`, it is tainted and its value
+    /// will not show that by itself.
     pub(super) fn end(&self, hides_taint: bool) -> Option<TaintedResult> {
-        let value = self.state.lock().value.take()?;
-        if hides_taint {
-            TAINTED_RESULTS.fetch_add(1, Relaxed);
-            return Some(TaintedResult(value));
-        }
-        unlist(&value);
-        None
+        let mut state = self.state.lock();
+        state.hides_taint = Some(hides_taint);
+        let value = state.value.take()?;
+        drop(state);
+        LISTED.remove(value.address());
+        hides_taint.then(|| TaintedResult::new(value))
     }
 }
 
-/// Keeps a tainted run listed, and its value's address from being used again.
-pub(super) struct TaintedResult(AnyAsyncValueRef);
-
-impl TaintedResult {
-    pub(super) fn can_be_read(&self) -> bool {
-        !(self.0.is_ready() && self.0.is_unique())
-    }
-}
-
-impl Drop for TaintedResult {
-    fn drop(&mut self) {
-        unlist(&self.0);
-        TAINTED_RESULTS.fetch_sub(1, Relaxed);
+impl Source for Node<Run> {
+    fn hides_taint(&self) -> Option<bool> {
+        self.member.state.lock().hides_taint
     }
 }
 
@@ -212,7 +136,7 @@ impl Observer for Node<Run> {
     }
 
     fn awaits(self: Arc<Self>, address: usize) -> Option<Box<dyn Send + Sync>> {
-        let to: Arc<Node> = listed(address).get(&address)?.clone();
+        let to: Arc<Node> = LISTED.get(address)?;
         self.member.state.lock().awaits += 1;
         let edge = Edge::new(&(self.clone() as Arc<Node>), &to);
         // On a closed device, a member that is woken runs at once, and must find the rest woken.
@@ -221,23 +145,6 @@ impl Observer for Node<Run> {
             run: self,
             _edge: edge,
         }))
-    }
-
-    fn takes(&self, address: usize) {
-        let is_tainted = |run: &Arc<Self>| run.member.is_tainted();
-        if TAINTED_RESULTS.load(Relaxed) > 0
-            && listed(address).get(&address).is_some_and(is_tainted)
-        {
-            self.member.taint();
-        }
-    }
-
-    fn meets(&self, error: &Diagnostic, address: Option<usize>) {
-        if comes_from_passing(error) {
-            self.member.taint();
-        } else if let Some(address) = address {
-            self.takes(address);
-        }
     }
 }
 

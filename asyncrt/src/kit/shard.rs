@@ -9,7 +9,9 @@ use std::collections::VecDeque;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use super::run::{Key, Run, TaintedResult, is_passing};
+use super::run::{Key, Run};
+use super::taint::TaintedResult;
+use crate::diagnostic::Diagnostic;
 use crate::sync::{Arc, Mutex};
 use crate::value::AsyncValueRef;
 use crate::waits::Node;
@@ -40,7 +42,7 @@ impl<V> Entry<V> {
     #[inline]
     pub(super) fn is_live(&self) -> bool {
         let is_cancelled = self.run.as_ref().is_some_and(|it| it.member.is_cancelled());
-        !is_cancelled && !self.value.diagnostic().is_some_and(is_passing)
+        !is_cancelled && !self.value.diagnostic().is_some_and(Diagnostic::is_passing)
     }
 
     fn is(&self, other: &Self) -> bool {

@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::time::Duration;
 use std::{iter, ptr};
 
-use super::forks::Forker;
+use super::forks::{Forker, Origin};
 use super::scheduler::Runner;
 use super::wait::{DeviceId, Site, Wait};
 use super::worker::{Urgency, Worker};
@@ -166,6 +166,15 @@ pub(crate) fn with_forker<R>(device: DeviceId, f: impl FnOnce(Option<&Forker>) -
     f(CONTEXT
         .with(ours)
         .and_then(|forker| unsafe { forker.as_ref() }))
+}
+
+/// Runs `f`, and all that it forks, with `origin`.
+#[inline]
+pub(crate) fn inherit<R>(origin: Origin, f: impl FnOnce() -> R) -> R {
+    with_forker(worker_device(), |forker| match forker {
+        Some(forker) => forker.with_origin(origin, f),
+        None => origin.enter(f),
+    })
 }
 
 /// See [`Worker::let_outside_work_start`]. It does nothing on a thread that is not a pool's.

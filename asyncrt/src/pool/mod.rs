@@ -43,6 +43,8 @@ pub(crate) mod closed;
 #[allow(unsafe_code)]
 pub(crate) mod context;
 mod notice;
+#[allow(unsafe_code)]
+pub(crate) mod observer;
 mod stall;
 
 // The schedulers, and the threads beside them.

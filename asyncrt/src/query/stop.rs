@@ -13,7 +13,10 @@ impl Stop {
     /// What the function's `get`s return.
     pub(super) fn error(&self) -> Diagnostic {
         match self {
-            Self::Cycle(error) | Self::Failed(error) => error.clone(),
+            Self::Cycle(error) | Self::Failed(error) => {
+                crate::pool::observer::met(error);
+                error.clone()
+            }
             Self::GaveWay | Self::Changed => unwanted(),
         }
     }

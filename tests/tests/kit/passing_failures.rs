@@ -1,10 +1,14 @@
-//! What a memo does not remember.
+//! What a `Memo` or a `OnceMap` does not remember.
 
+use std::cell::Cell;
+use std::error::Error;
+use std::fmt;
 use std::future::ready;
+use std::panic::{catch_unwind, resume_unwind};
 use std::time::Duration;
 
-use asyncrt::{AsyncValueRef, DeviceRef, Diagnostic, Memo, Result};
-use asyncrt_tests::on_each_device;
+use asyncrt::{AsyncValueRef, DeviceRef, Diagnostic, Memo, OnceMap, Result};
+use asyncrt_tests::{Counter, on_each_device, pool, watchdog};
 
 fn cancelled(device: DeviceRef) -> AsyncValueRef<u32> {
     AsyncValueRef::create_error(device, Diagnostic::cancelled())
@@ -111,5 +115,177 @@ fn what_was_computed_from_a_swallowed_one_is_forgotten_too() {
             assert_eq!(*device.wait(&value).unwrap(), 21);
             assert!(inner.is_empty() && outer.is_empty());
         }
+    });
+}
+
+/// As [`run`], for a `OnceMap`.
+fn run_once(f: impl FnOnce() -> Result<u32>) -> (Option<u32>, bool) {
+    let map = OnceMap::<u32, u32>::new("o");
+    let outcome = map.get_or_compute(&0, f).ok().copied();
+    let is_remembered = map.get(&0).is_some();
+    let again = map.get_or_compute(&0, || Ok(99)).ok();
+    assert_eq!(again != Some(&99), is_remembered);
+    (outcome, is_remembered)
+}
+
+/// Neither kind of table remembers a computation that calls `f`, whatever it then returns.
+#[track_caller]
+fn assert_forgotten(device: DeviceRef, f: impl Fn() + Copy + Send + 'static) {
+    let endings: [fn() -> Result<u32>; 3] = [
+        || Ok(1),
+        || Err("mine".into()),
+        || resume_unwind(Box::new(0)),
+    ];
+    for ending in endings {
+        let compute = move || {
+            f();
+            ending()
+        };
+        let expected = (catch_unwind(ending).ok().and_then(Result::ok), false);
+        assert_eq!(run(device, async move { compute() }), expected);
+        assert_eq!(run_once(compute), expected);
+    }
+}
+
+/// A value that another memo has computed by swallowing a failure.
+fn swallowing(device: DeviceRef) -> AsyncValueRef<u32> {
+    let future = async move { Ok(cancelled(device).await.map_or(1, |n| *n)) };
+    Memo::<u32, u32>::new(device, "inner").get_or_spawn(&0, || future)
+}
+
+#[test]
+fn one_that_is_swallowed_or_replaced_in_either_kind_of_table_is_forgotten() {
+    on_each_device(|device| {
+        assert_forgotten(device, move || _ = device.wait(&cancelled(device)));
+        assert_forgotten(device, move || {
+            let never = AsyncValueRef::<u32>::allocate(device);
+            _ = device.wait_timeout(&never, Duration::ZERO);
+        });
+        assert_forgotten(device, move || {
+            let swallows = || Ok(device.wait(&cancelled(device)).map_or(1, |n| *n));
+            _ = OnceMap::<u32, u32>::new("inner").get_or_compute(&0, swallows);
+        });
+        let failed = AsyncValueRef::<u32>::create_error(device, "for good");
+        assert_eq!(
+            run_once(|| Ok(device.wait(&failed).map_or(1, |n| *n))),
+            (Some(1), true)
+        );
+    });
+}
+
+#[test]
+fn one_that_a_stolen_fork_meets_is_forgotten() {
+    watchdog(|| {
+        let pool = pool(2);
+        let device = pool.handle();
+        // The parts meet, so they are on two threads.
+        let part = move |both: &Counter, reads: bool| {
+            both.meet(2);
+            if reads {
+                _ = device.wait(&cancelled(device));
+            }
+        };
+        assert_forgotten(device, move || {
+            let both = Counter::new();
+            device.join(|| part(&both, false), || part(&both, true));
+        });
+        for reader in 0..2 {
+            assert_forgotten(device, move || {
+                let both = &Counter::new();
+                device.scope(|s| (0..2).for_each(|i| s.spawn(move || part(both, i == reader))));
+            });
+        }
+    });
+}
+
+#[test]
+fn a_result_that_was_asked_for_taints_by_whatever_way_it_arrives() {
+    on_each_device(|device| {
+        let ways: [fn(DeviceRef, AsyncValueRef<u32>) -> AsyncValueRef<u32>; 5] = [
+            |_, value| value.map(|n| *n),
+            |device, value| value.flat_map(move |&n| device.spawn(move || n)),
+            |device, value| device.spawn_after(value, |n| *n),
+            |device, value| device.first_ready([value]),
+            |device, value| device.spawn_future(async { Ok(*value.await?) }),
+        ];
+        for way in ways {
+            assert_forgotten(device, move || {
+                device.wait(&way(device, swallowing(device))).unwrap();
+            });
+        }
+        // Among many that are not tainted.
+        assert_forgotten(device, move || {
+            let (first, memo) = (swallowing(device).map(|n| *n), Memo::new(device, "clean"));
+            let ask = |key| memo.get_or_spawn(&key, || ready(Ok(0)));
+            device
+                .wait(&(first, (0..100).map(ask).collect::<Vec<_>>()))
+                .unwrap();
+        });
+    });
+}
+
+#[test]
+fn an_error_that_replaced_one_taints_whoever_it_reaches() {
+    on_each_device(|device| {
+        let future = async move { Ok(*cancelled(device).await.map_err(|_| "mine")?) };
+        let replaced = Memo::<u32, u32>::new(device, "inner").get_or_spawn(&0, || future);
+        let mapped = replaced.map(|n| *n);
+        let swallows = async { Ok(mapped.await.map_or(1, |n| *n)) };
+        assert_eq!(run(device, swallows), (Some(1), false));
+    });
+}
+
+#[test]
+fn one_that_lies_deep_among_causes_and_notes_is_forgotten() {
+    #[derive(Debug)]
+    struct Wrapper(Diagnostic, bool);
+    impl fmt::Display for Wrapper {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("wrapped")
+        }
+    }
+    impl Error for Wrapper {
+        fn source(&self) -> Option<&(dyn Error + 'static)> {
+            let Self(inner, is_transparent) = self;
+            if *is_transparent {
+                inner.source()
+            } else {
+                Some(inner)
+            }
+        }
+    }
+    let wrap = |inner, level: u32| match level % 3 {
+        0 => Diagnostic::new("noted").with_note(inner),
+        way => Diagnostic::from_error(Wrapper(inner, way == 1)),
+    };
+    for (root, is_remembered) in [(Diagnostic::cancelled(), false), ("for good".into(), true)] {
+        assert_eq!(
+            run_once(|| Err((0..300).fold(root, wrap))),
+            (None, is_remembered)
+        );
+    }
+}
+
+#[test]
+fn a_recursion_over_a_swallowed_one_computes_each_key_once_for_each_outermost_call() {
+    fn paths(map: &OnceMap<u32, u64>, n: u32, leaf: &dyn Fn() -> u64) -> Result<u64> {
+        let compute = || match n {
+            0 | 1 => Ok(leaf()),
+            _ => Ok(paths(map, n - 1, leaf)? + paths(map, n - 2, leaf)?),
+        };
+        map.get_or_compute(&n, compute).copied()
+    }
+    on_each_device(|device| {
+        let (map, calls) = (OnceMap::new("paths"), Cell::new(0));
+        let swallows = || {
+            calls.set(calls.get() + 1);
+            device.wait(&cancelled(device)).map_or(1, |_| 0)
+        };
+        for round in 1..=2 {
+            assert_eq!(paths(&map, 49, &swallows).unwrap(), 12_586_269_025);
+            assert_eq!((calls.get(), map.len()), (2 * round, 0));
+        }
+        assert_eq!(paths(&map, 49, &|| 0).unwrap(), 0);
+        assert_eq!(map.len(), 50);
     });
 }

@@ -5,13 +5,15 @@ use std::ptr;
 
 use crate::sync::local;
 
-/// Two addresses, which the pool passes on and never reads through.
+/// Addresses, which the pool passes on and never reads through.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Origin {
     /// The computation that the part belongs to, or null.
     pub(crate) token: *const (),
     /// The innermost scope around the part that a worker of another device waits for, or null.
     pub(crate) caller: *const (),
+    /// Those who hear what the part reads, or null.
+    pub(crate) listeners: *const (),
 }
 
 // SAFETY: these are plain addresses here. Whoever reads through one argues that for itself.
@@ -27,6 +29,7 @@ impl Origin {
     pub(crate) const NONE: Self = Self {
         token: ptr::null(),
         caller: ptr::null(),
+        listeners: ptr::null(),
     };
 
     #[inline]

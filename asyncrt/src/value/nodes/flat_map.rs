@@ -1,0 +1,1 @@
+//! Waiters that choose the target of an indirect value.

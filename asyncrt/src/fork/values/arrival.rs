@@ -10,7 +10,7 @@ use super::store::Store;
 use crate::AnyAsyncValueRef;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::fork::idle::block_for_forks;
-use crate::pool::{Mode, Wait};
+use crate::pool::{Mode, Wait, observer};
 use crate::probe::probe;
 use crate::sync::{Arc, Mutex};
 
@@ -81,7 +81,8 @@ pub(in crate::fork) fn block_for_arrivals(store: &Store, wait: Wait) {
         return block_for_forks(wait);
     }
     let mode = Mode::Value;
-    if let Err(error) = store.tasks.device().block(&Wait { mode, ..wait }) {
+    let block = || store.tasks.device().block(&Wait { mode, ..wait });
+    if let Err(error) = observer::unobserved(block) {
         let arrivals = mem::take(&mut store.blocking.lock().arrivals);
         arrivals.into_iter().for_each(|give_up| give_up(&error));
     }

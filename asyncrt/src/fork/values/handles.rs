@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use super::node::Node;
 use super::store::Store;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
+use crate::pool::observer;
 
 /// Invariant, so that a value cannot be taken for one of another scope.
 type Brand<'scope> = PhantomData<fn(&'scope ()) -> &'scope ()>;
@@ -42,7 +43,8 @@ impl<'scope, T> ScopedValue<'scope, T> {
     #[must_use]
     pub fn result(self) -> Option<Result<&'scope T>> {
         let outcome = self.node.outcome()?;
-        Some(outcome.map(|()| self.get()).map_err(Diagnostic::clone))
+        let result = outcome.map(|()| self.get()).map_err(Diagnostic::clone);
+        Some(result.inspect_err(observer::met))
     }
 
     /// The payload of a value that has succeeded.

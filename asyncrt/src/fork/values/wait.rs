@@ -9,7 +9,7 @@ use super::inputs::Held;
 use super::node::Node;
 use super::store::{Store, nothing_left};
 use crate::diagnostic::Result;
-use crate::pool::{Mode, Signal, Wait, context};
+use crate::pool::{Mode, Signal, Wait, context, observer};
 use crate::probe::probe;
 use crate::sync::{Arc, Instant};
 
@@ -29,7 +29,7 @@ pub(in crate::fork) fn wait<'s, H: Held<'s>>(store: &'s Store, held: H) -> Resul
         let signal = Signal::new(1);
         // SAFETY: `Held` is sealed, and each of its types gives the same nodes each time.
         let all = unsafe { store.notify(&signal, |visit| held.visit(visit)) };
-        store.wait_for(all, signal)?;
+        (store.wait_for(all, signal)).inspect_err(observer::met)?;
     }
     probe!(crate::probe::values::consumed(
         store.tasks.device(),
@@ -37,7 +37,8 @@ pub(in crate::fork) fn wait<'s, H: Held<'s>>(store: &'s Store, held: H) -> Resul
     ));
     let mut failed = None;
     held.visit(&mut |node| failed = failed.or_else(|| node.outcome()?.err()));
-    failed.map_or_else(|| Ok(held.values()), |error| Err(error.clone()))
+    let failed = failed.cloned().inspect(observer::met);
+    failed.map_or_else(|| Ok(held.values()), Err)
 }
 
 impl Store {
@@ -50,7 +51,7 @@ impl Store {
         }
         let wait = Wait::new(device.id(), signal, Mode::Value);
         if !self.tasks.pause_directly() {
-            return device.block(&wait);
+            return observer::unobserved(|| device.block(&wait));
         }
         self.blocking.lock().stuck += 1;
         let result = self.block_unless_stalled(all, wait);
@@ -107,7 +108,7 @@ impl Store {
         let (mut last_look, mut interval) = (None, SOON);
         while !wait.signal.is_set() {
             wait.deadline = Some(Instant::now() + interval);
-            self.tasks.device().block(&wait)?;
+            observer::unobserved(|| self.tasks.device().block(&wait))?;
             let mut blocking = self.blocking.lock();
             let stalled = blocking.body_returned && self.tasks.units() == blocking.stuck;
             let look = (stalled && !wait.signal.is_set()).then_some(blocking.returned);

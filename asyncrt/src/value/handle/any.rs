@@ -4,6 +4,7 @@ use std::mem::ManuallyDrop;
 
 use crate::device::DeviceRef;
 use crate::diagnostic::Diagnostic;
+use crate::pool::observer;
 use crate::value::dispatch;
 use crate::value::kernel::{Cell, Header};
 use crate::value::registry::TypeId;
@@ -88,7 +89,17 @@ impl AnyAsyncValueRef {
     pub(in crate::value) fn holder(&self) -> Option<(Cell, &Header)> {
         // SAFETY: we have a reference. The holder is this value, or one that this value has a
         // reference to for good, so it too stays allocated for as long as we are borrowed.
-        unsafe { self.0.holder().map(|holder| (holder, holder.header())) }
+        let holder = unsafe { self.0.holder().map(|holder| (holder, holder.header())) };
+        if holder.is_none() {
+            self.note_error();
+        }
+        holder
+    }
+
+    /// A caller that finds no payload may have found a passing failure.
+    #[cold]
+    fn note_error(&self) {
+        _ = self.diagnostic();
     }
 
     /// Creates a value that has failed, and has no type.
@@ -116,7 +127,7 @@ impl AnyAsyncValueRef {
     #[inline]
     #[must_use]
     pub fn is_error(&self) -> bool {
-        self.header().is_error()
+        self.diagnostic().is_some()
     }
 
     /// Whether this is the only way to reach the value, and through an indirect value its target.
@@ -150,11 +161,13 @@ impl AnyAsyncValueRef {
     #[inline]
     #[must_use]
     pub fn diagnostic(&self) -> Option<&Diagnostic> {
-        self.is_error().then(|| {
+        self.header().is_error().then(|| {
             self.header().race_check.read();
             // SAFETY: the state says that the body holds a diagnostic. A ready body never changes
             // (rule 4), and our reference keeps it for as long as we are borrowed.
-            unsafe { &*self.0.body::<Diagnostic>() }
+            let error = unsafe { &*self.0.body::<Diagnostic>() };
+            observer::met(error);
+            error
         })
     }
 

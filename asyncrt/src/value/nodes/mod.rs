@@ -2,7 +2,8 @@
 
 #![allow(unsafe_code)]
 
-mod future;
+pub(crate) mod flat_map;
+pub(crate) mod future;
 pub(super) mod indirect;
 mod join;
 mod map;

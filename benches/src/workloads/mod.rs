@@ -57,12 +57,6 @@ pub struct Workload {
     /// The contestant to beat.
     pub peer: Contestant,
     pub score: Score,
-    /// The least score that is acceptable.
-    #[allow(dead_code)]
-    pub first: Option<f64>,
-    /// The score that tuning aims at.
-    #[allow(dead_code)]
-    pub target: Option<f64>,
     /// Enters the contestants, or says why it cannot.
     pub enter: fn(&mut Field) -> Result<(), String>,
 }
@@ -95,8 +89,6 @@ impl Workload {
         kind: Kind::Stream,
         peer: Contestant::Rayon,
         score: Score::Ratio,
-        first: None,
-        target: None,
         enter: |_| Err("it has no contestants".into()),
     };
 

@@ -8,7 +8,7 @@ use super::idle::block_for_forks;
 use super::origin::inherit;
 use super::scope::{Owner, SpawnOrder, Spawner, Tasks};
 use crate::device::DeviceRef;
-use crate::pool::forks::{Origin, Ticket};
+use crate::pool::forks::{Forker, Origin, Ticket};
 use crate::pool::{DeviceId, Pool, Wait, closed, context};
 use crate::probe::probe;
 use crate::sync::{Arc, Instant, Mutex, capacity};
@@ -224,13 +224,19 @@ impl DeviceRef {
         }
     }
 
+    /// Runs `f` for a thread outside the pool.
+    fn run_handed(self, f: &mut dyn FnMut()) {
+        context::with_forker(self.id(), |forker| forker.map(Forker::count_outside_call));
+        f();
+    }
+
     /// Runs `f` as a task, and waits for it. If none of its workers starts that soon, the caller
     /// runs it as a guest of `fallback`.
     fn hand_off(self, f: &mut (dyn FnMut() + Send), mut fallback: Option<&Arc<Pool>>) {
         let options = (self, SpawnOrder::Lifo, Owner::Waits);
         Spawner::run(
             options,
-            |spawner| spawner.spawn(|_| f()),
+            |spawner| spawner.spawn(|_| self.run_handed(f)),
             |tasks, wait| {
                 let Some(pool) = fallback.take().filter(|_| tasks.has_queued()) else {
                     return block(tasks, wait);

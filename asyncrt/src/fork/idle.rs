@@ -88,12 +88,13 @@ pub(crate) fn wait_for_thief(owner: &Forker, theft: &Theft) {
     let device = DeviceRef::from_id(context::worker_device());
     let mut idle = Idle::default();
     while !(theft.is_done() || spin_for(STEAL_BACK_AFTER, || theft.is_done())) {
-        if let Some(descendant) = theft.steal_back(owner) {
-            device.with_task_stack(|| descendant.run());
+        let Some(thief) = theft.thief() else { return };
+        if let Some(descendant) = thief.has_work().then(|| theft.steal_back(owner)).flatten() {
+            device.with_task_stack(|| descendant.run(owner));
             idle = Idle::default();
-        } else if !idle.spin(|| theft.is_done() || theft.thief().has_work()) {
+        } else if !idle.spin(|| theft.is_done() || thief.has_work()) {
             let signal = Signal::new(1);
-            let parts = match theft.thief().is_blocked() {
+            let parts = match thief.is_blocked() {
                 true => Parts::Blocked,
                 false => Parts::Running,
             };

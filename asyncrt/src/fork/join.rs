@@ -47,8 +47,7 @@ impl DeviceRef {
     ///
     /// # Panics
     /// If either half does, once both have ended. If both do, `a`'s panic is the one that resumes.
-    // Inlined into a recursive caller, a fork costs a few stores and no call of its own.
-    #[inline(always)]
+    #[inline]
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn join<A: Send, B: Send>(
         self,
@@ -69,7 +68,9 @@ impl DeviceRef {
     ///
     /// # Panics
     /// If either half does, once both have ended. If both do, `a`'s panic is the one that resumes.
-    #[inline(always)]
+    // Out of line, so that a recursive caller is inlined into this instead. Its base case then costs
+    // no call, and no frame with room for a fork.
+    #[inline(never)]
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn join_context<A: Send, B: Send>(
         self,

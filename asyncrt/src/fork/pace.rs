@@ -48,6 +48,13 @@ impl Pace {
         }
     }
 
+    /// Whether every batch is one item. Then all that [`look_up`](Self::look_up) has to do is
+    /// [`context::let_outside_work_start`].
+    #[inline]
+    pub(super) fn is_one_by_one(&self) -> bool {
+        self.longest == 1
+    }
+
     /// The length of the next batch, with `left` items to go.
     #[inline]
     pub(super) fn batch(&self, left: usize) -> usize {

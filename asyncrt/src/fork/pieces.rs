@@ -11,6 +11,7 @@ use super::slots::{self, Slots};
 use super::source::Source;
 use super::splitter::Splitter;
 use crate::DeviceRef;
+use crate::pool::context;
 
 /// `f(item)` for each item, in order.
 pub(super) fn map<I: Source, R: Send>(
@@ -127,17 +128,47 @@ impl<N: Sync, F: Sync> Body<N, F> {
     {
         let mut state = (self.init)();
         let mut pace = Pace::new(piece.items.len());
+        if pace.is_one_by_one() {
+            // With a constant length, a batch costs half the instructions.
+            return self.run_batches(splitter, piece, &mut state, 1, |_| {
+                context::let_outside_work_start();
+                1
+            });
+        }
+        let first_batch = pace.batch(piece.items.len());
+        self.run_batches(splitter, piece, &mut state, first_batch, |left| {
+            pace.look_up();
+            pace.batch(left)
+        })
+    }
+
+    /// The first batch has `count` items. `next` is given the number left after each, and says how
+    /// many of those the next has.
+    #[inline]
+    fn run_batches<I: Source, S, R, E>(
+        &self,
+        splitter: &mut Splitter<'_>,
+        piece: &mut Piece<'_, I, R>,
+        state: &mut S,
+        mut count: usize,
+        mut next: impl FnMut(usize) -> usize,
+    ) -> Result<(), E>
+    where
+        F: Fn(&mut S, usize, I::Item) -> Result<R, E>,
+    {
+        let (mut first, mut items) = (piece.first, mem::replace(&mut piece.items, I::empty()));
         loop {
-            let count = pace.batch(piece.items.len());
-            let (batch, rest) = mem::replace(&mut piece.items, I::empty()).split_at(count);
-            let first = piece.first;
-            (piece.first, piece.items) = (first + count, rest);
+            let batch;
+            (batch, items) = items.split_at(count);
             piece.slots.try_fill(count, batch.items(), |at, item| {
-                (self.step)(&mut state, first + at, item)
+                (self.step)(state, first + at, item)
                     .inspect_err(|_| self.cutoff.fail_at(first + at))
             })?;
-            pace.look_up();
-            if !self.is_wanted(piece) || splitter.should_fork(piece.items.len()) {
+            first += count;
+            let left = items.len();
+            count = next(left);
+            if left == 0 || !self.cutoff.allows(first) || splitter.should_fork_after_all(left) {
+                (piece.first, piece.items) = (first, items);
                 return Ok(());
             }
         }

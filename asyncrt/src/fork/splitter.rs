@@ -4,7 +4,7 @@
 //! leave the other workers idle while the last piece runs. So each piece also watches its
 //! *reserve*: the newest half that its thread has forked and not yet come back for. Thieves take
 //! the oldest half first, so once the reserve has started, this thread has nothing left to offer.
-//! The piece then treats the items that remain as a new loop, and splits them as finely again.
+//! The piece then splits the items that remain, into one piece for each worker.
 //!
 //! Every fork halves its piece, so a thread never has more than log2(n) halves on offer.
 
@@ -69,9 +69,15 @@ impl Splitter<'_> {
     #[inline]
     pub(super) fn should_fork(&mut self, len: usize) -> bool {
         if len <= self.grain && self.adaptive && self.reserve_taken.load(Relaxed) {
-            self.grain = grain(self.device, len);
+            self.grain = len.div_ceil(self.device.parallelism().max(2)).max(1);
         }
         len > self.grain && len / 2 >= self.shortest
+    }
+
+    /// As [`should_fork`](Self::should_fork), for a piece that had no need to when it was longer.
+    #[inline]
+    pub(super) fn should_fork_after_all(&mut self, len: usize) -> bool {
+        self.reserve_taken.load(Relaxed) && self.should_fork(len)
     }
 
     /// Runs the two halves of a piece. The back half is the front one's reserve.

@@ -28,7 +28,8 @@ impl Forker {
 
     /// Also runs the fork, and returns whether there was one.
     pub fn steal(&self, victim: &ForkStack) -> bool {
-        let stolen = self.0.forker().steal(&victim.0, 0);
-        stolen.map(forks::Stolen::run).is_some()
+        let forker = self.0.forker();
+        let stolen = forker.steal(&victim.0, 0);
+        stolen.map(|stolen| stolen.run(forker)).is_some()
     }
 }

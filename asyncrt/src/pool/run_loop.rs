@@ -4,6 +4,7 @@ use std::iter;
 use std::time::Duration;
 
 use super::context;
+use super::forks::Stolen;
 use super::handover::Role;
 use super::scheduler::{Accounts, Runner};
 use super::signal::Signal;
@@ -113,7 +114,7 @@ impl Worker {
         self.lane.counters.tasks.bump();
         let run = || match work {
             Work::Runnable(task) => context::run(task),
-            Work::Fork(fork) => fork.run(),
+            Work::Fork(fork) => fork.run(self.forker()),
         };
         context::in_call(None, &|| None, || self.with_task_stack(run));
         true
@@ -151,7 +152,7 @@ impl Worker {
                     Some(Work::Runnable(task)) => task,
                     Some(Work::Fork(fork)) => {
                         self.lane.counters.tasks.bump();
-                        fork.run();
+                        self.run_stolen(fork, &stop);
                         self.keep_to_tokens(wait, idle_in, &stop);
                         continue;
                     }
@@ -167,6 +168,17 @@ impl Worker {
         if let Some(task) = successor {
             self.push(task, Urgency::Next);
         }
+    }
+
+    #[inline(never)]
+    fn run_stolen(&self, fork: Stolen, stop: &dyn Fn() -> bool) {
+        let (pool, lane) = (&*self.pool, &*self.lane);
+        let has_tasks = || self.deque.len() > 0 || lane.mail.has_work() || pool.injector.has_work();
+        let is_free = || !(has_tasks() || pool.must_yield_token(self.role) || stop());
+        fork.run_in_a_row(self.forker(), is_free, || {
+            lane.counters.steals.bump();
+            lane.counters.tasks.bump();
+        });
     }
 
     #[cold]

@@ -519,18 +519,19 @@ impl Tasks {
         if self.has_queued() {
             return self.device.with_task_stack(|| self.work(0, false));
         }
-        let fork = self.steal_from_helpers();
-        // The fork is no direct part of a task of an enclosing scope, which this thread may be in.
-        let run = |fork: Stolen| self.at(0, None, || fork.run());
-        (fork.map(|fork| self.device.with_task_stack(|| run(fork)))).is_some()
+        context::with_forker(self.device.id(), |forker| {
+            let Some(forker) = forker else { return false };
+            // The fork is no direct part of a task of an enclosing scope, which this thread may be in.
+            let run = |fork: Stolen| self.at(0, None, || fork.run(forker));
+            let fork = self.steal_from_helpers(forker);
+            (fork.map(|fork| self.device.with_task_stack(|| run(fork)))).is_some()
+        })
     }
 
-    fn steal_from_helpers(&self) -> Option<Stolen> {
-        context::with_forker(self.device.id(), |forker| {
-            // A helper takes this lock to leave, so we never take its later work.
-            let (forker, state) = (forker?, self.state.lock());
-            (state.helpers.iter().flatten()).find_map(|helper| forker.steal_from(helper))
-        })
+    fn steal_from_helpers(&self, forker: &Forker) -> Option<Stolen> {
+        // A helper takes this lock to leave, so we never take its later work.
+        let state = self.state.lock();
+        (state.helpers.iter().flatten()).find_map(|helper| forker.steal_from(helper))
     }
 
     fn sleep(&self, idle: &mut Idle, block: &mut dyn FnMut(Wait)) {

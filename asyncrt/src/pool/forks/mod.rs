@@ -16,6 +16,6 @@ mod tickets;
 
 pub(crate) use origin::Origin;
 pub(crate) use owner::both;
-pub(crate) use stack::{Branch, ForkStack, Forker, Ownership};
-pub(crate) use theft::{Stolen, Theft};
+pub(crate) use stack::{Branch, ForkStack, Forker, Ownership, Theft};
+pub(crate) use theft::Stolen;
 pub(crate) use tickets::{Ticket, Tickets};

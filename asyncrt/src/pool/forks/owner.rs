@@ -1,15 +1,14 @@
 //! The owner's side of a fork stack: offering a `join`'s second half, and taking it back.
 
+use std::any::Any;
+use std::convert::Infallible;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::{ptr, thread};
 
-use super::stack::{DEPTH, ForkHeader, Forker, WINDOW, window_from};
-use super::theft::Theft;
+use super::stack::{DEPTH, ForkHeader, Forker, Theft, WINDOW, window_from};
 use crate::diagnostic::{abort_on_unwind, discard_panic};
-use crate::sync::{Arc, RaceCheck, Relaxed, Release, asymmetric_fence};
-
-const STOLEN: *mut ForkHeader = ptr::without_provenance_mut(1);
+use crate::sync::{RaceCheck, Relaxed, Release, asymmetric_fence};
 
 /// Passes the time until a thief is done. It is called again if it returns sooner.
 type WaitForThief = fn(&Forker, &Theft);
@@ -34,6 +33,40 @@ impl<F: FnOnce(bool) -> R + Send, R: Send> Fork<F, R> {
     }
 
     /// # Safety
+    /// The caller is the owner, has seen the fork's theft done, and calls this once.
+    #[cold]
+    #[inline(never)]
+    unsafe fn with_stolen_result<A>(fork: *mut Self, a: A) -> (A, R) {
+        // SAFETY: the caller promises what this asks.
+        both(Ok(a), unsafe { Self::stolen_result(fork) })
+    }
+
+    /// Sees the second half to its end, and resumes the first one's `panic`.
+    ///
+    /// # Safety
+    /// The caller is the fork's `join`, and the fork is on offer at `depth`, the top of its stack.
+    #[cold]
+    #[inline(never)]
+    unsafe fn finish_after_panic(
+        fork: *mut Self,
+        depth: usize,
+        panic: Box<dyn Any + Send>,
+        wait: WaitForThief,
+    ) -> ! {
+        // SAFETY: the caller promises what `reclaim` asks. If that says yes, no thief has won the
+        // fork or ever can, so its work is still there. If it says no, it has seen the theft done.
+        let b = unsafe {
+            if Forker::reclaim(fork.cast(), depth, wait) {
+                let work = ManuallyDrop::take(&mut (*fork).work);
+                catch_unwind(AssertUnwindSafe(|| work(false)))
+            } else {
+                Self::stolen_result(fork)
+            }
+        };
+        match both::<Infallible, R>(Err(panic), b).0 {}
+    }
+
+    /// # Safety
     /// The caller has won the fork, which is of this type, and has not marked its theft done.
     unsafe fn run_stolen(fork: *mut ForkHeader) {
         let fork = fork.cast::<Self>();
@@ -52,7 +85,7 @@ impl Forker {
     /// Offers `b` to thieves, calls `offered` if it is public, runs `a`, and then runs `b` or waits
     /// for its thief. `b` is told whether it was stolen. Both always run; a panic, `a`'s for choice,
     /// resumes after that. If the stack has no room, it leaves all that to `if_full`.
-    // Inlined into a recursive caller, a fork costs a few stores and no call of its own.
+    // It has one hot caller, `join_context`, of which it is nearly all.
     #[inline(always)]
     pub(crate) fn join<A, B: Send, E: FnOnce() -> A, F: FnOnce(bool) -> B + Send>(
         &self,
@@ -69,7 +102,9 @@ impl Forker {
         let mut fork = Fork::<F, B> {
             header: ForkHeader {
                 run: Fork::<F, B>::run_stolen,
+                owner: self,
                 race_check: RaceCheck::new(),
+                theft: MaybeUninit::uninit(),
             },
             work: ManuallyDrop::new(b),
             result: MaybeUninit::uninit(),
@@ -81,58 +116,51 @@ impl Forker {
         stack.top.store(depth + 1, Release);
 
         let a = catch_unwind(AssertUnwindSafe(|| {
+            let mut a = a;
             if depth < stack.public.load(Relaxed) {
-                offered();
+                a = carry_across(offered, a);
             }
             a()
         }));
 
-        // SAFETY: `a` has ended, and all of its `join`s with it, so the fork is the top of our stack
-        // again. If `retract` or `take_back` says yes, no thief has won it or ever can, so its work
-        // is still there. If both say no, `take_back` has seen its theft done.
+        // SAFETY: `a` has ended, and all of its `join`s with it, so the fork is the top of its
+        // owner's stack again. If `reclaim` says yes, no thief has won the fork or ever can, so its
+        // work is still there. If it says no, it has seen the theft done.
         unsafe {
             match a {
-                Ok(a) if self.retract(depth) || self.take_back(depth, wait) => {
+                Ok(a) if Self::reclaim(fork.cast(), depth, wait) => {
                     (a, ManuallyDrop::take(&mut (*fork).work)(false))
                 }
-                Ok(a) => both(Ok(a), Fork::stolen_result(fork)),
-                Err(panic) => both(Err(panic), self.finish_after_panic(fork, depth, wait)),
+                Ok(a) => Fork::with_stolen_result(fork, a),
+                Err(panic) => Fork::finish_after_panic(fork, depth, panic, wait),
             }
         }
     }
 
-    /// Ends the offer at `depth`. Returns true if the fork was private, and so is ours to run.
+    /// Ends a fork's offer. Returns true if it is the owner's to run, and otherwise false once its
+    /// thief has finished.
+    ///
+    /// # Safety
+    /// The caller is the fork's `join`, and the fork is on offer at `depth`, the top of its stack.
     #[inline]
-    fn retract(&self, depth: usize) -> bool {
-        self.stack.top.store(depth, Release);
+    unsafe fn reclaim(fork: *mut ForkHeader, depth: usize, wait: WaitForThief) -> bool {
+        // A store and a load are cheaper than keeping the forker in a register across the first half.
+        // SAFETY: the `join` borrows the forker and holds the fork, and no thief writes this field.
+        let this = unsafe { &*(*fork).owner };
+        this.stack.top.store(depth, Release);
         // ORDERING: pairs with the heavy fence in `oldest_public`.
         asymmetric_fence::light();
-        depth >= self.stack.public.load(Relaxed)
+        // SAFETY: the fork was offered at `depth`, and its `join` is our caller.
+        depth >= this.stack.public.load(Relaxed) || unsafe { this.take_back(fork, depth, wait) }
     }
 
+    /// Settles who runs a public fork. Returns true if we do, and otherwise false once its thief
+    /// has finished. It cannot unwind, which would free the fork under the thief.
+    ///
     /// # Safety
-    /// `fork` was offered at `depth`, the top of our stack, and has not been retracted.
+    /// `fork` is alive, was offered at `depth`, and has not been taken back.
     #[cold]
-    unsafe fn finish_after_panic<F: FnOnce(bool) -> B + Send, B: Send>(
-        &self,
-        fork: *mut Fork<F, B>,
-        depth: usize,
-        wait: WaitForThief,
-    ) -> thread::Result<B> {
-        if self.retract(depth) || self.take_back(depth, wait) {
-            // SAFETY: no thief has won the fork or ever can, so its work is still there.
-            let work = unsafe { ManuallyDrop::take(&mut (*fork).work) };
-            catch_unwind(AssertUnwindSafe(|| work(false)))
-        } else {
-            // SAFETY: `take_back` says no only once it has seen the fork's theft done.
-            unsafe { Fork::stolen_result(fork) }
-        }
-    }
-
-    /// Settles who runs the public fork at `depth`. Returns true if we do, and otherwise false once
-    /// its thief has finished. It cannot unwind, which would free the fork under the thief.
-    #[cold]
-    fn take_back(&self, depth: usize, wait: WaitForThief) -> bool {
+    unsafe fn take_back(&self, fork: *mut ForkHeader, depth: usize, wait: WaitForThief) -> bool {
         let stack = &self.stack;
         // We have no fork on offer at or above `depth`, so the border may move either way there.
         let set_depth = |depth| {
@@ -141,8 +169,8 @@ impl Forker {
             stack.public.store(window_from(depth), Relaxed);
         };
         // ORDERING: Relaxed, as we read a theft only after taking the lock that its thief held.
-        let left = stack.slots[depth].swap(ptr::null_mut(), Relaxed);
-        if left.addr() & 1 == 0 {
+        let taken = stack.slots[depth].compare_exchange(fork, ptr::null_mut(), Relaxed, Relaxed);
+        if taken.is_ok() {
             // Every level is public while the heavy fence is not to be had.
             if stack.public.load(Relaxed) > depth + 2 * WINDOW {
                 stack.lift_reach();
@@ -152,21 +180,28 @@ impl Forker {
             }
             return true;
         }
-        // ORDERING: Relaxed, as it leads to no data.
-        stack.slots[depth].store(STOLEN, Relaxed);
         set_depth(depth + 1);
         stack.lift_reach();
-        // SAFETY: the slot held a fork, which only `steal_fork` replaces: by an `Arc` that is for
-        // us, with the low bit set. It wrote the theft under the lock that we have just held.
-        let theft = unsafe { Arc::from_raw(left.map_addr(|address| address & !1).cast::<Theft>()) };
+        // SAFETY: the slot held our fork, which only `steal_fork` replaces. That wrote the theft
+        // under the lock that we have just held. A finished theft owns nothing that needs a drop.
+        let theft = unsafe { (*fork).theft.assume_init_ref() };
         abort_on_unwind(|| {
             while !theft.is_done() {
-                wait(self, &theft);
+                wait(self, theft);
             }
         });
         set_depth(depth);
         false
     }
+}
+
+/// Calls `f` and gives `value` back. The caller then needs no register that a call preserves to keep
+/// `value` in, which it would have to save and restore on its other paths too.
+#[cold]
+#[inline(never)]
+fn carry_across<T>(f: impl FnOnce(), value: T) -> T {
+    f();
+    value
 }
 
 /// Both results, or else the first panic.

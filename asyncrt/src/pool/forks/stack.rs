@@ -4,9 +4,9 @@
 //!
 //! | Slot | Meaning | Next |
 //! |---|---|---|
-//! | a fork | on offer | the owner swaps in null, or a thief's compare-and-swap puts in a theft |
-//! | a theft (odd) | stolen | the owner swaps it out |
-//! | `STOLEN` (odd) | the owner is waiting for the thief | the owner lowers `top` |
+//! | a fork | on offer | a compare-and-swap puts in null for the owner, or `STOLEN` for a thief |
+//! | null | taken back | the owner offers its next fork |
+//! | `STOLEN` | a thief has won it | the owner waits for the thief, and then lowers `top` |
 //!
 //! One atomic operation on the slot decides who runs the fork, and nobody reads through a slot's
 //! pointer before winning it. A thief that wins a newer fork at the same address simply runs that.
@@ -17,7 +17,7 @@
 //! from there up the owner takes a fork back with no atomic operation, leaving the slot stale: it
 //! lowers `top`, runs a [light](asymmetric_fence) fence, and reads `public`. A thief that has run
 //! out of public forks raises `public`, runs a heavy fence, and reads `top`. So for each fork,
-//! either the owner sees that it has become public and swaps, or the thief sees that it is gone.
+//! either the owner sees that it has become public, or the thief sees that it is gone.
 //! The thief needs nothing from the owner. `public` changes only under the lock that thieves hold
 //! to steal.
 //!
@@ -26,6 +26,7 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Weak;
 
@@ -33,8 +34,8 @@ use super::origin::Origin;
 use super::tickets::{Ticket, Tickets};
 use crate::pool::signal::Signal;
 use crate::sync::{
-    Acquire, Arc, AtomicBool, AtomicPtr, AtomicUsize, Mutex, RaceCheck, Relaxed, Release,
-    asymmetric_fence, capacity,
+    Acquire, Arc, AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, Mutex, RaceCheck, Relaxed,
+    Release, asymmetric_fence, capacity,
 };
 
 /// How deeply `join`s nest on one thread before they take a slower way.
@@ -51,15 +52,45 @@ pub(super) fn window_from(depth: usize) -> usize {
     }
 }
 
-#[repr(C, align(2))]
+/// What a thief leaves in a fork's slot. No fork has an odd address.
+pub(super) const STOLEN: *mut ForkHeader = ptr::without_provenance_mut(1);
+
+/// The part of a fork that does not depend on its type. It lies in the owner's frame, so a theft
+/// allocates nothing.
+#[repr(C)]
 pub(super) struct ForkHeader {
     pub(super) run: unsafe fn(*mut ForkHeader),
+    /// The stack that the fork is offered on. Only the owner reads it.
+    pub(super) owner: *const Forker,
     pub(super) race_check: RaceCheck,
+    /// Written by the thief, before it lets go of the lock under which it won the fork.
+    pub(super) theft: MaybeUninit<Theft>,
+}
+
+/// A thief's work on one fork.
+pub(crate) struct Theft {
+    /// The thief's last access to the fork sets it.
+    pub(super) done: AtomicBool,
+    /// The thief empties it just before that. The owner steals back under this lock, so it never
+    /// takes the thief's later work.
+    pub(super) running: Mutex<Option<Running>>,
+}
+
+pub(super) struct Running {
+    /// The forks of the stolen half.
+    pub(super) thief: Branch,
+    /// What wakes the owner.
+    pub(super) sleeper: Option<Arc<Signal>>,
 }
 
 /// The side of a fork stack that any thread may use.
-#[repr(C)]
+// A theft of a shallow fork finds all that it needs on the first cache line.
+#[repr(C, align(128))]
 pub(crate) struct ForkStack {
+    pub(super) stealing: Mutex<()>,
+    /// Counts, and wraps, the calls that the owner has run for threads outside the pool.
+    /// ORDERING: Relaxed, as it only decides whether a thief yields its CPU.
+    pub(super) outside_calls: AtomicU32,
     /// ORDERING: every store is Release, so whichever one a thief's Acquire load in `oldest` reads,
     /// the slots below it are no older than their forks.
     pub(super) top: AtomicUsize,
@@ -86,7 +117,6 @@ pub(crate) struct ForkStack {
     /// For each depth, null or the origin of the forks from there up.
     /// ORDERING: Relaxed. The Release store of a fork's slot publishes those at and below it.
     pub(super) origins: [AtomicPtr<Origin>; DEPTH + 1],
-    pub(super) stealing: Mutex<()>,
     /// The number of open scopes. ORDERING: Relaxed, as only the owner uses it.
     scopes: AtomicUsize,
     pub(super) this: Weak<Self>,
@@ -108,6 +138,7 @@ impl ForkStack {
             owned: AtomicBool::new(false),
             origins: std::array::from_fn(|_| AtomicPtr::new(ptr::null_mut())),
             stealing: Mutex::new(()),
+            outside_calls: AtomicU32::new(0),
             scopes: AtomicUsize::new(0),
         })
     }
@@ -119,7 +150,7 @@ impl ForkStack {
         let mut forks =
             (depth..self.top.load(Acquire)).map(|depth| (depth, self.slots[depth].load(Relaxed)));
         forks
-            .find(|(_, fork)| fork.addr() & 1 == 0)
+            .find(|&(_, fork)| fork != STOLEN)
             .filter(|&(depth, fork)| !fork.is_null() && depth < self.reach.load(Relaxed))
     }
 
@@ -132,7 +163,7 @@ impl ForkStack {
                 return Some((depth, fork));
             }
             self.public.store(depth + WINDOW, Relaxed);
-            // ORDERING: pairs with the light fence in `retract`.
+            // ORDERING: pairs with the light fence in `reclaim`.
             if !asymmetric_fence::heavy() {
                 self.public.store(DEPTH, Relaxed);
                 self.reach.store(public, Relaxed);
@@ -275,9 +306,20 @@ impl Forker {
             }
         }
         let place = &self.stack.origins[self.depth()];
-        let _restore = Restore(place, place.load(Relaxed));
+        let outer = place.load(Relaxed);
+        // Most threads have no origin, and a store would take the line from their thieves' caches.
+        if origin == Origin::NONE && self.depth() == 0 && outer.is_null() {
+            return origin.enter(f);
+        }
+        let _restore = Restore(place, outer);
         place.store(ptr::from_ref(&origin).cast_mut(), Relaxed);
         origin.enter(f)
+    }
+
+    /// Tells thieves that we begin a call for a thread outside the pool.
+    pub(crate) fn count_outside_call(&self) {
+        let calls = &self.stack.outside_calls;
+        calls.store(calls.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
     /// Says whether the blocking calls that follow are short, so that others keep watching us.

@@ -93,12 +93,8 @@ impl<V, F: Future<Output = Result<V>>> Computation<F, V> {
         {
             return Poll::Ready(result);
         }
-        if run
-            .demand
-            .as_ref()
-            .is_some_and(|it| !it.suspend(cx.waker()))
-        {
-            return Poll::Ready(Err(Diagnostic::cancelled()));
+        if let Some(demand) = &run.demand {
+            demand.suspend(cx.waker())?;
         }
         run.suspend(cx.waker());
         node.cycle()

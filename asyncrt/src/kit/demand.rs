@@ -18,6 +18,8 @@ use hashbrown::HashSet;
 use smallvec::SmallVec;
 
 use super::member::{Hold, Members, Membership};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::pool::observer::Observer;
 use crate::sync::{Acquire, Arc, AtomicBool, Mutex, Relaxed, Release, global};
 use crate::value::CountDown;
 use crate::waits::{Roster, Ticket};
@@ -137,7 +139,7 @@ pub(super) enum Asker<'a> {
     Ungrouped,
     Group(&'a Arc<Requester>),
     /// Another computation, for as long as that is wanted.
-    Computation(&'a Demand),
+    Computation(&'a Arc<Demand>),
 }
 
 #[derive(PartialEq, Eq)]
@@ -148,11 +150,14 @@ pub(super) enum Answer {
     ComputationCancelled,
 }
 
-/// The wants for one computation that was started in a group.
+/// The wants for one computation that was started in a group, or for a member that it shares.
 pub(super) struct Demand {
     cancelled: AtomicBool,
     /// The group that was named when it was started.
     origin: Serial,
+    /// For a shared member, its computation. What the member starts may outlast it, and is asked for
+    /// in that one's name for as long as that runs.
+    computation: Option<Arc<Demand>>,
     state: Mutex<State>,
 }
 
@@ -205,9 +210,24 @@ impl State {
 impl Demand {
     /// The demand for a new computation, unless `asker` is cancelled.
     pub(super) fn new(origin: &Requester, asker: Asker<'_>) -> Option<Arc<Self>> {
+        Self::start(origin.serial, None, asker)
+    }
+
+    /// The demand for a member that this one's work starts, unless that is cancelled.
+    pub(super) fn share(self: &Arc<Self>) -> Option<Arc<Self>> {
+        let computation = self.computation.as_ref().unwrap_or(self).clone();
+        Self::start(self.origin, Some(computation), Asker::Computation(self))
+    }
+
+    fn start(
+        origin: Serial,
+        computation: Option<Arc<Self>>,
+        asker: Asker<'_>,
+    ) -> Option<Arc<Self>> {
         let demand = Arc::new(Self {
             cancelled: AtomicBool::new(false),
-            origin: origin.serial,
+            origin,
+            computation,
             state: Mutex::default(),
         });
         if demand.request(asker, true) == Answer::Granted {
@@ -246,7 +266,9 @@ impl Demand {
             Asker::Ungrouped => None,
             Asker::Group(group) => Some(group.clone()),
             Asker::Computation(asker) => {
-                let mut state = asker.state.lock();
+                let computation = asker.computation.as_ref().map(|it| (it, it.state.lock()));
+                let running = computation.filter(|(_, state)| !state.ended);
+                let (asker, mut state) = running.unwrap_or_else(|| (asker, asker.state.lock()));
                 if asker.is_cancelled() || state.ended {
                     return Some(Answer::AskerCancelled);
                 }
@@ -324,14 +346,16 @@ impl Demand {
         }
     }
 
-    /// Leaves the computation's waker. Returns false if it is cancelled, and must not suspend.
-    pub(super) fn suspend(&self, waker: &Waker) -> bool {
+    /// Leaves the computation's waker. Fails if it is cancelled, and must not suspend.
+    pub(super) fn suspend(&self, waker: &Waker) -> Result<()> {
         let mut state = self.state.lock();
-        let is_live = !self.is_cancelled();
-        if is_live && !state.for_good {
+        if self.is_cancelled() {
+            return Err(Diagnostic::cancelled());
+        }
+        if !state.for_good {
             state.waker.get_or_insert_with(|| waker.clone());
         }
-        is_live
+        Ok(())
     }
 
     /// For when the computation's future has been dropped, and its value is not yet ready.
@@ -348,6 +372,12 @@ impl Demand {
         let rest = (mem::take(&mut state.asked), state.waker.take());
         drop(state);
         drop(rest);
+    }
+}
+
+impl Observer for Demand {
+    fn is_cancelled(&self) -> bool {
+        Self::is_cancelled(self)
     }
 }
 

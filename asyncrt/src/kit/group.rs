@@ -6,16 +6,18 @@ use std::task::Waker;
 
 use smallvec::SmallVec;
 
-use super::demand::Requester;
+use super::demand::{Demand, Requester};
 use super::member::Members;
+use super::place::{Place, Shared};
+use super::run::calling_demand;
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, Result, unless_failed};
 use crate::flow::{HandleList, Inputs, apply};
-use crate::pool::closed;
+use crate::pool::{closed, observer};
 use crate::probe::probe;
 use crate::sync::Arc;
 use crate::task::{boxed_if_large, by_size};
-use crate::value::{AsyncValueRef, Receiver};
+use crate::value::{AsyncValueRef, CountDown, Receiver};
 
 /// Tasks that can be cancelled together, waited for together, and counted. Clones are one group.
 ///
@@ -178,7 +180,8 @@ impl TaskGroup {
     /// as do those of members added later. A closure that is running goes on, and can stop early by
     /// asking [`is_cancelled`](Self::is_cancelled). A future goes on up to its next `.await` of a
     /// value, ready or not. Either keeps a result that it reaches. A [`Memo`](crate::Memo)
-    /// computation that someone else still wants leaves the group, and lives on.
+    /// computation that someone else still wants leaves the group and lives on, with the members
+    /// that it has started.
     ///
     /// This does not block. The members are dropped by tasks, which [`drained`](Self::drained)
     /// waits for.
@@ -189,10 +192,11 @@ impl TaskGroup {
         });
     }
 
-    /// Whether [`cancel`](Self::cancel) has been called.
+    /// Whether [`cancel`](Self::cancel) has been called. But inside a [`Memo`](crate::Memo)
+    /// computation that was started in this group, it is false while someone else wants the result.
     #[must_use]
     pub fn is_cancelled(&self) -> bool {
-        self.members().is_cancelled()
+        self.members().is_cancelled() && self.shared_caller().is_none_or(|it| it.is_cancelled())
     }
 
     /// A value that is ready once no member is running, suspended or yet to run. By then the
@@ -213,18 +217,31 @@ impl TaskGroup {
         Progress { done, total }
     }
 
-    /// Wakes `waker` once the group is cancelled, unless the result has been dropped by then.
+    /// Wakes `waker` once `is_cancelled` holds for the caller, unless the result has been dropped by then.
     #[cfg(feature = "query")]
     pub(crate) fn wake_on_cancel(&self, waker: Waker) -> impl Drop + use<> {
-        struct Listening(Arc<Members>, Option<crate::waits::Ticket>);
+        enum Listening {
+            Own(Arc<Members>, Option<crate::waits::Ticket>),
+            Shared(Arc<Demand>),
+        }
         impl Drop for Listening {
             fn drop(&mut self) {
-                self.0.forget(self.1);
+                match self {
+                    Self::Own(members, ticket) => members.forget(*ticket),
+                    Self::Shared(demand) => {
+                        demand.end();
+                        demand.count_down();
+                    }
+                }
             }
+        }
+        if let Some(demand) = self.shared_caller().and_then(|caller| caller.share()) {
+            demand.suspend(&waker).unwrap_or_else(|_| waker.wake());
+            return Listening::Shared(demand);
         }
         let ticket = self.members().listen(&waker);
         let ticket = ticket.map_err(|_| waker.wake()).ok().flatten();
-        Listening(self.members().clone(), ticket)
+        Listening::Own(self.members().clone(), ticket)
     }
 
     pub(super) fn members(&self) -> &Arc<Members> {
@@ -237,32 +254,54 @@ impl TaskGroup {
 
     /// The value of a member that came after `cancel`.
     pub(super) fn refuse<R: Send + Sync + 'static>(&self) -> AsyncValueRef<R> {
-        self.members()
-            .add(|_| AsyncValueRef::create_error(self.device(), Diagnostic::cancelled()))
+        drop(self.members().admit());
+        AsyncValueRef::create_error(self.device(), Diagnostic::cancelled())
+    }
+
+    /// The demand for the calling code, if that belongs to a computation that this group started.
+    #[inline]
+    pub(super) fn shared_caller(&self) -> Option<Arc<Demand>> {
+        calling_demand()?.filter(|it| it.was_started_in(self.requester()))
+    }
+
+    /// Adds a member. The second result must be counted down once its value is ready.
+    #[inline]
+    pub(super) fn admit(&self) -> (Place, Arc<dyn CountDown>) {
+        // A caller that is cancelled has lost every group, this one included.
+        if let Some(demand) = self.shared_caller().and_then(|caller| caller.share()) {
+            demand.join_sponsor();
+            return (Place::Shared(Shared(demand.clone())), demand);
+        }
+        self.members().count_up();
+        (Place::Own(self.members().admit()), self.members().clone())
+    }
+
+    /// Adds a member, whose value `start` makes.
+    fn add<R: Send + Sync + 'static>(
+        &self,
+        start: impl FnOnce(Place) -> AsyncValueRef<R>,
+    ) -> AsyncValueRef<R> {
+        if self.is_cancelled() {
+            return self.refuse();
+        }
+        let (place, unready) = self.admit();
+        let value = start(place);
+        value.as_any().count_down_when_ready(unready);
+        value
     }
 
     fn start<R: Send + Sync + 'static>(
         &self,
         f: impl FnOnce() -> Result<R> + Send + 'static,
     ) -> AsyncValueRef<R> {
-        if self.is_cancelled() {
-            return self.refuse();
-        }
-        self.members().add(|membership| {
-            self.device()
-                .try_spawn(move || unless_failed(membership.check(), |()| f()))
-        })
+        self.add(|place| self.device().try_spawn(move || place.run(f)))
     }
 
     fn start_future<R: Send + Sync + 'static>(
         &self,
         future: impl Future<Output = Result<R>> + Send + 'static,
     ) -> AsyncValueRef<R> {
-        if self.is_cancelled() {
-            return self.refuse();
-        }
-        self.members()
-            .add(|membership| self.device().spawn_future(membership.guard(future)))
+        self.add(|place| self.device().spawn_future(place.guard(future)))
     }
 
     fn after_owned<T: Send + Sync + 'static, U: Send + Sync + 'static>(
@@ -284,7 +323,6 @@ impl TaskGroup {
         // The handles are given up here and now, as a join's are, and not by the first poll.
         let receive = |handle| Receiver::new(handle, Waker::noop());
         let mut missing: SmallVec<[_; 2]> = handles.into_iter().map(receive).collect();
-        let members = self.members().clone();
         self.start_future(async move {
             let mut handles = HandleList::with_capacity(missing.len());
             // The last input tends to be ready last, so this order saves waking for each.
@@ -296,7 +334,11 @@ impl TaskGroup {
             }
             probe!(handles.iter().for_each(|input| input.note_consumed()));
             // An input may have arrived after a `cancel` that came during this poll.
-            unless_failed(members.check(), |()| {
+            let turn = match observer::is_cancelled() {
+                true => Err(Diagnostic::cancelled()),
+                false => Ok(()),
+            };
+            unless_failed(turn, |()| {
                 compute(I::rejoin(shape, &mut handles.into_iter().rev()))
             })
         })

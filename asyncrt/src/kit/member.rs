@@ -5,18 +5,14 @@
 //! either the member sees the flag, or `cancel` finds its waker.
 
 use std::mem;
-use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
-
-use pin_project_lite::pin_project;
+use std::task::Waker;
 
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::pool::closed;
-use crate::pool::observer::{Listeners, Observer};
+use crate::pool::observer::Observer;
 use crate::sync::{Acquire, Arc, AtomicBool, AtomicUsize, Mutex, Relaxed, Release};
-use crate::value::CountDown;
-use crate::value::{AnyAsyncValueRef, AsyncValueRef, Promise};
+use crate::value::{AsyncValueRef, CountDown, Promise};
 use crate::waits::{Roster, Ticket};
 
 pub(super) struct Members {
@@ -79,18 +75,6 @@ impl Members {
         closed::defer(|| drop(wakers));
     }
 
-    /// Adds a member, whose value `start` makes. The membership must be dropped after all else that
-    /// the member owns, and before the value is ready.
-    pub(super) fn add<R>(
-        self: &Arc<Self>,
-        start: impl FnOnce(Membership) -> AsyncValueRef<R>,
-    ) -> AsyncValueRef<R> {
-        self.count_up();
-        let value = start(self.admit());
-        value.as_any().count_down_when_ready(self);
-        value
-    }
-
     /// Counts a member in the group's progress.
     pub(super) fn admit(self: &Arc<Self>) -> Membership {
         // ORDERING: Relaxed. The membership reaches whoever counts it off through a queue or a lock.
@@ -101,19 +85,14 @@ impl Members {
         }
     }
 
-    /// Keeps the group from being drained while `value` is pending.
-    pub(super) fn hold_until_ready(self: &Arc<Self>, value: &AnyAsyncValueRef) {
-        self.count_up();
-        value.count_down_when_ready(self);
-    }
-
     /// Keeps the group from being drained.
     pub(super) fn hold(self: &Arc<Self>) -> Hold {
         self.count_up();
         Hold(self.clone())
     }
 
-    fn count_up(&self) {
+    /// Keeps the group from being drained until a `count_down`.
+    pub(super) fn count_up(&self) {
         // ORDERING: Relaxed. Whoever counts this off learns of it through a value or a lock.
         self.unready.fetch_add(1, Relaxed);
     }
@@ -208,13 +187,8 @@ impl Membership {
         self.members.check()
     }
 
-    /// Makes `future` a member that `cancel` drops.
-    pub(super) fn guard<F>(self, future: F) -> Member<F> {
-        Member {
-            future,
-            observer: self.members.clone(),
-            membership: self,
-        }
+    pub(super) fn members(&self) -> &Arc<Members> {
+        &self.members
     }
 
     /// Has `cancel` wake the member. That is a task of its own, so its waker never changes.
@@ -231,34 +205,5 @@ impl Drop for Membership {
         self.members.forget(self.waker);
         // ORDERING: Release, to `counts`.
         self.members.done.fetch_add(1, Release);
-    }
-}
-
-pin_project! {
-    /// A future that ends as `Cancelled` if its group is, at its next await of a value.
-    pub(super) struct Member<F> {
-        #[pin]
-        future: F,
-        observer: Arc<dyn Observer>,
-        // Last, so that it is dropped last.
-        membership: Membership,
-    }
-}
-
-impl<R, F: Future<Output = Result<R>>> Future for Member<F> {
-    type Output = Result<R>;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<R>> {
-        let this = self.project();
-        this.membership.check()?;
-        let poll = Listeners {
-            observer: Some(this.observer),
-            reader: None,
-        }
-        .hear(|| this.future.poll(cx));
-        if poll.is_pending() {
-            this.membership.suspend(cx.waker())?;
-        }
-        poll
     }
 }

@@ -15,7 +15,7 @@ use super::computation::{Computation, run_for};
 use super::demand::{Answer, Asker, Demand};
 use super::handoff::{Giver, handoff};
 use super::reentry::key_code;
-use super::run::{Key, Run};
+use super::run::{Key, Run, calling_demand};
 use super::shard::{Candidates, Entry, Shard};
 use super::taint;
 use crate::device::DeviceRef;
@@ -171,9 +171,11 @@ where
     /// absent, and asking again starts afresh. Until then it just leaves a cancelled group, whose
     /// handles to the value get the result too. A cancelled group starts nothing.
     ///
-    /// When a computation names the group that it was started in, it asks on behalf of all who
-    /// want it, so the keys that it needs live as long as it does. Other work that it starts in
-    /// that group is cancelled with the group.
+    /// When a computation names the group that it was started in, it acts on behalf of all who want
+    /// it. So the keys that it asks for and the members that it starts live as long as it does, and
+    /// [`is_cancelled`](TaskGroup::is_cancelled) answers for it. The same goes for its forks and for
+    /// those members. A task or continuation that is not a member is not known to be its work: what
+    /// that starts in the group is cancelled with the group, as is a member of any other group.
     ///
     /// ```
     /// use asyncrt::{AsyncValueRef, CpuDevice, Memo, TaskGroup};
@@ -223,10 +225,9 @@ where
     {
         let entry = self.find(key).1.filter(Entry::is_live)?;
         if let Some(demand) = demand_of(&entry)
-            && let Some(current) = Run::current()
+            && let Some(asker) = calling_demand()
         {
-            let asker = current.member.demand.as_deref();
-            if demand.want(asker.map_or(Asker::Ungrouped, Asker::Computation))
+            if demand.want(asker.as_ref().map_or(Asker::Ungrouped, Asker::Computation))
                 == Answer::ComputationCancelled
             {
                 return None;
@@ -358,14 +359,11 @@ where
         make: impl FnOnce() -> F,
     ) -> AsyncValueRef<V> {
         probe!(let _site = crate::probe::called_here(self.0.device));
-        let current = group.and_then(|_| Run::current());
-        let own = current
-            .as_ref()
-            .and_then(|run| run.member.demand.as_deref());
-        let asker = match (group.map(TaskGroup::requester), own) {
+        let own = group.and_then(TaskGroup::shared_caller);
+        let asker = match (group, &own) {
             (None, _) => Asker::Ungrouped,
-            (Some(group), Some(own)) if own.was_started_in(group) => Asker::Computation(own),
-            (Some(group), _) => Asker::Group(group),
+            (_, Some(own)) => Asker::Computation(own),
+            (Some(group), None) => Asker::Group(group.requester()),
         };
         if let Some(entry) = found.filter(|entry| join(entry, asker)) {
             return hand_out(entry);
@@ -431,7 +429,7 @@ where
         let value = self.0.device.spawn_future(future);
         Run::list(run, value.as_any());
         if let Some(demand) = &run.member.demand {
-            value.as_any().count_down_when_ready(demand);
+            value.as_any().count_down_when_ready(demand.clone());
         }
         probe!(crate::probe::values::named(
             self.0.device,

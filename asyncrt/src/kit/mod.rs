@@ -14,6 +14,7 @@ mod limiter;
 mod member;
 mod memo;
 mod once_map;
+mod place;
 mod queued;
 mod reentry;
 mod run;

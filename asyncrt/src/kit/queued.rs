@@ -108,12 +108,10 @@ impl TaskGroup {
     ) -> AsyncValueRef<R> {
         let withdraw = Mutex::new(None);
         let withdrawal = Arc::new(Withdrawal { device, withdraw });
-        let mut membership = self.members().admit();
-        let is_listening = membership.suspend(&Waker::from(withdrawal.clone()));
-        let (callback, value) = callback(device, (held, membership), |(_, membership)| {
-            unless_failed(membership.check(), |()| f())
-        });
-        self.members().hold_until_ready(value.as_any());
+        let (mut place, unready) = self.admit();
+        let is_listening = place.suspend(&Waker::from(withdrawal.clone()));
+        let (callback, value) = callback(device, (held, place), |(_, place)| place.run(f));
+        value.as_any().count_down_when_ready(unready);
         if is_listening.is_err() {
             callback(is_listening);
             return value;

@@ -50,6 +50,21 @@ global! {
     static LISTED: ByAddress<Arc<Node<Run>>> = ByAddress::new();
 }
 
+/// If the calling code is a part of a run, or of a member that one shares: the demand for that,
+/// which a run that cannot be cancelled does not have.
+#[inline]
+pub(super) fn calling_demand() -> Option<Option<Arc<Demand>>> {
+    fn of(observer: &Arc<dyn Observer>) -> Option<Option<Arc<Demand>>> {
+        let any: &dyn Any = &**observer;
+        if let Some(run) = any.downcast_ref::<Node<Run>>() {
+            return Some(run.member.demand.clone());
+        }
+        let shared: Arc<dyn Any + Send + Sync> = any.is::<Demand>().then(|| observer.clone())?;
+        Some(shared.downcast().ok())
+    }
+    with_listeners(|all| of(all.observer?))
+}
+
 impl Run {
     pub(super) fn new(
         device: DeviceRef,
@@ -65,12 +80,6 @@ impl Run {
             taint: Taint::default(),
             state: Mutex::default(),
         })
-    }
-
-    /// The run that the calling code is a part of.
-    pub(super) fn current() -> Option<Arc<Node<Self>>> {
-        let observer: Arc<dyn Any + Send + Sync> = with_listeners(|all| all.observer.cloned())?;
-        observer.downcast().ok()
     }
 
     /// Lets others find `run` by `value`. The run must not end before this.

@@ -180,6 +180,30 @@ fn a_change_of_sponsor_races_the_computation_that_asks() {
     });
 }
 
+/// A member that a shared computation starts lives while either group does, and no longer.
+#[test]
+fn a_change_of_sponsor_races_the_computation_that_starts_a_member() {
+    bounded(3, || {
+        let (device, shelf) = Shelf::device();
+        let memo = Memo::<u8, ()>::new(&device, "q");
+        let [a, b] = [(); 2].map(|()| TaskGroup::new(&device));
+        let [_, value] = [&a, &b].map(|group| {
+            let origin = group.clone();
+            let start = || async move { origin.spawn_future(pending()).take().await };
+            memo.get_or_spawn_in(group, &0, start)
+        });
+        let task = shelf.take();
+        race(|| a.cancel(), || task.run());
+        stop_exploring();
+        shelf.run_the_rest();
+        assert!(!value.is_ready() && a.drained().is_ready());
+        b.cancel();
+        shelf.run_the_rest();
+        assert!(b.drained().is_ready());
+        assert_eq!(kind(&value), Some(ErrorKind::Cancelled));
+    });
+}
+
 /// Only a cancellation can wake the computation, and whoever sees it sees what came before.
 #[test]
 fn cancel_races_the_first_poll_of_a_computation() {

@@ -1,8 +1,9 @@
 //! Computations that several requests want.
 
 use std::future::{Ready, pending};
+use std::time::Duration;
 
-use asyncrt::{AsyncValueRef, DeviceRef, ErrorKind, Memo, TaskGroup};
+use asyncrt::{AsyncValueRef, DeviceRef, Diagnostic, ErrorKind, Limiter, Memo, TaskGroup};
 use asyncrt_tests::{
     Counter, Drops, error_kind, on_each_device, on_each_pool, single_threaded, watchdog,
 };
@@ -174,5 +175,125 @@ fn no_live_request_fails_while_others_come_and_go() {
                 assert_eq!(*device.wait(value).unwrap(), 20);
             }
         }
+    });
+}
+
+type Value = AsyncValueRef<u32>;
+
+/// The ways to start work in a group. Each gives the payload of the value, once that is ready.
+const WAYS_TO_START: [fn(TaskGroup, Value) -> Value; 8] = [
+    |group, gate| group.spawn_after(gate, |n| *n),
+    |group, gate| group.spawn_future(async { Ok(*gate.await?) }),
+    |group, gate| {
+        group.clone().spawn_future(async move {
+            let n = *gate.await?;
+            Ok(*group.spawn(move || n).await?)
+        })
+    },
+    // The member that starts the work ends before it.
+    |group, gate| {
+        let started = group.clone().spawn(move || group.spawn_after(gate, |n| *n));
+        started.flat_map(Value::clone)
+    },
+    |group, gate| {
+        let start = || group.spawn_after(gate.clone(), |n| *n);
+        group.device().parallel(0..4).map(|_| start()).remove(3)
+    },
+    |group, gate| {
+        group.clone().spawn_future(async move {
+            let n = *gate.await?;
+            group.timer(Duration::ZERO).await?;
+            let limited = Limiter::new(group.device(), 1).spawn_in(&group, 1, move || n);
+            Ok(*limited.await?)
+        })
+    },
+    |group, gate| {
+        let memo = Memo::<u32, u32>::new(group.device(), "inner");
+        let ask = move |group| memo.get_or_spawn_in(&group, &0, || async { Ok(*gate.await?) });
+        group
+            .clone()
+            .spawn(move || ask(group))
+            .flat_map(Value::clone)
+    },
+    |group, gate| {
+        let check = group.clone();
+        group.try_spawn_after(gate, move |n| match check.is_cancelled() {
+            true => Err(Diagnostic::cancelled()),
+            false => Ok(*n),
+        })
+    },
+];
+
+/// Two groups want a computation that awaits what it starts in the first.
+fn two_askers(gate: &Value, start: fn(TaskGroup, Value) -> Value) -> ([TaskGroup; 2], Value) {
+    let device = gate.device();
+    let memo = Memo::<u32, u32>::new(device, "q");
+    let groups = [(); 2].map(|()| TaskGroup::new(device));
+    let [_, value] = groups.each_ref().map(|group| {
+        let (starter, gate) = (group.clone(), gate.clone());
+        memo.get_or_spawn_in(
+            group,
+            &0,
+            || async move { Ok(*start(starter, gate).await?) },
+        )
+    });
+    (groups, value)
+}
+
+#[test]
+fn the_members_that_a_computation_starts_outlive_the_group_as_it_does() {
+    on_each_device(|device| {
+        for (start, round) in WAYS_TO_START
+            .into_iter()
+            .flat_map(|way| (0..4).map(move |n| (way, n)))
+        {
+            let gate = Value::allocate(device);
+            let ([a, _b], value) = two_askers(&gate, start);
+            if round % 2 == 0 {
+                _ = device.wait_timeout(&value, Duration::from_millis(1));
+            }
+            a.cancel();
+            assert!(a.is_cancelled());
+            device.wait(&a.drained()).unwrap();
+            gate.emplace(7);
+            assert_eq!(*device.wait(&value).unwrap(), 7);
+        }
+    });
+}
+
+#[test]
+fn those_members_are_counted_and_end_with_the_last_group() {
+    watchdog(|| {
+        let device = single_threaded();
+        for start in WAYS_TO_START {
+            let gate = Value::allocate(&device);
+            let ([a, b], value) = two_askers(&gate, start);
+            settle(*device);
+            assert!(a.progress().total > 1);
+            for group in [a, b] {
+                assert!(!value.is_ready());
+                group.cancel();
+                device.wait(&group.drained()).unwrap();
+                assert_eq!(group.progress().done, group.progress().total);
+            }
+            assert_eq!(value.diagnostic().unwrap().kind(), ErrorKind::Cancelled);
+            assert!(gate.is_unique());
+        }
+    });
+}
+
+#[test]
+fn a_member_that_outlasts_its_computation_is_the_groups() {
+    on_each_device(|device| {
+        let (memo, group) = (Memo::<u32, Value>::new(device, "q"), TaskGroup::new(device));
+        let starter = group.clone();
+        let start = || async move { Ok(starter.spawn_future(pending())) };
+        let started = memo.get_or_spawn_in(&group, &0, start);
+        let member = device.wait(&started).unwrap();
+        let drained = group.drained();
+        assert!(!drained.is_ready());
+        group.cancel();
+        device.wait(&drained).unwrap();
+        assert_eq!(member.diagnostic().unwrap().kind(), ErrorKind::Cancelled);
     });
 }

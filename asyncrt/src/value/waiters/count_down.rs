@@ -40,14 +40,14 @@ static NOTIFY: CallbackVTable = CallbackVTable {
 impl AnyAsyncValueRef {
     /// Counts `counter` down once the value is ready. A consumer that may give up before then
     /// should [`subscribe`](Self::subscribe) instead.
-    pub(crate) fn count_down_when_ready(&self, counter: &Arc<impl CountDown>) {
+    pub(crate) fn count_down_when_ready(&self, counter: Arc<dyn CountDown>) {
         let notifier = slab::allocate(Layout::new::<Notifier>()).cast();
         // SAFETY: the memory is fresh, and only `notify` frees it. We have a reference, and the
         // notifier is still ours if it was not added.
         unsafe {
             notifier.write(Notifier {
                 link: Link::callback(&NOTIFY),
-                data: counter.clone() as _,
+                data: counter,
             });
             if !self.cell().push(notifier.cast()) {
                 notify(notifier.cast());

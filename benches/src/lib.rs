@@ -8,9 +8,11 @@
 //! | `measure` | interleaved rounds and their medians |
 //! | `flow`, `floor` | task graphs on each contestant; the bare mechanisms |
 //! | `workloads` | what is measured |
+//! | `calls` | each public call beside its peer |
 //! | `options`, `sections` | the command line and the tables |
 #![cfg(not(loom))]
 
+mod calls;
 mod floor;
 mod flow;
 mod measure;

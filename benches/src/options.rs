@@ -1,11 +1,12 @@
 //! The command line.
 
-use std::env;
 use std::path::PathBuf;
+use std::{env, mem};
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
+use crate::calls::{self, Call};
 use crate::measure::{Contestant, Setting};
 use crate::process;
 use crate::workloads::{self, Workload};
@@ -14,6 +15,7 @@ const SECTIONS: &str = "\
 Sections (the default is `peers floor`):
   peers           every workload beside its peers
   floor           life, chain and join beside their bare mechanisms
+  calls           each public call beside its peer; other words then choose among the calls
   round-trip      a spawn and a wait from outside, back to back and after 5 ms idle
   sweep           efficiency by task size, on three graphs
   imports         the same on the import graph, by `Plan` and by `compute_after`
@@ -67,6 +69,7 @@ fn positive(text: &str) -> Result<f64, &'static str> {
 pub enum Section {
     Peers,
     Floor,
+    Calls,
     RoundTrip,
     Sweep,
     Imports,
@@ -81,6 +84,7 @@ impl Section {
         Some(match word {
             "peers" => &[Peers],
             "floor" => &[Floor],
+            "calls" => &[Calls],
             "round-trip" => &[RoundTrip],
             "sweep" => &[Sweep],
             "imports" => &[Imports],
@@ -90,6 +94,7 @@ impl Section {
             "all" => &[
                 Peers,
                 Floor,
+                Calls,
                 Sweep,
                 Imports,
                 Tenfold,
@@ -104,6 +109,7 @@ impl Section {
 pub struct Options {
     pub sections: Vec<Section>,
     pub workloads: Vec<&'static Workload>,
+    pub calls: Vec<&'static Call>,
     /// Whether `all` was asked for, with no workload named.
     pub everything: bool,
     pub setting: Setting,
@@ -135,9 +141,11 @@ impl Options {
         let alone = words.len() == 1 && arguments.only.is_none();
         let mut sections = Vec::new();
         let mut names = Vec::new();
+        let mut call_words = Vec::new();
         for word in words {
             match Section::named(word) {
                 Some(named) if word != "round-trip" || alone => sections.extend(named),
+                _ if words.iter().any(|word| word == "calls") => call_words.push(word.as_str()),
                 _ => names.extend(matching(word)?),
             }
         }
@@ -148,6 +156,10 @@ impl Options {
         if sections.is_empty() {
             sections = vec![Section::Peers, Section::Floor];
         }
+        // Rayon's global pool can be started only once.
+        let mut has_calls = false;
+        sections
+            .retain(|&section| section != Section::Calls || !mem::replace(&mut has_calls, true));
         let everything = names.is_empty() && words.iter().any(|word| word == "all");
         let chart = if everything {
             "docs/sweep.svg"
@@ -158,6 +170,7 @@ impl Options {
         Ok(Self {
             sections,
             workloads: workloads::ALL.iter().filter(chosen).collect(),
+            calls: chosen_calls(&call_words)?,
             everything,
             setting: Setting {
                 workers: arguments.workers.map_or_else(process::cores, usize::from),
@@ -169,6 +182,22 @@ impl Options {
             chart: arguments.chart.unwrap_or(chart.into()),
         })
     }
+}
+
+/// The calls whose names contain one of `words`, or all if there is none.
+fn chosen_calls(words: &[&str]) -> Result<Vec<&'static Call>, String> {
+    let is_known = |word: &str| calls::all().any(|call| call.name.contains(word));
+    if let Some(word) = words.iter().find(|word| !is_known(word)) {
+        let names = Vec::from_iter(calls::all().map(|call| call.name));
+        return Err(format!(
+            "`{word}` is in no call's name. The calls are: {}",
+            names.join("; ")
+        ));
+    }
+    let is_chosen = |call: &&Call| words.iter().any(|word| call.name.contains(word));
+    Ok(calls::all()
+        .filter(|call| words.is_empty() || is_chosen(call))
+        .collect())
 }
 
 /// The workload called `word`, or else those whose names contain it.

@@ -1,5 +1,6 @@
 //! The tables. Each row is printed as soon as it is measured.
 
+mod calls;
 mod chart;
 mod floor;
 mod only;
@@ -29,6 +30,7 @@ pub fn print(sections: &[Section], options: &Options) {
     for section in sections {
         match section {
             Section::Peers => measured = peers::print("Beside the peers", chosen(), setting),
+            Section::Calls => calls::print(options),
             Section::Floor => floor::print(options, &measured),
             Section::RoundTrip => {
                 let trips = chosen().filter(|workload| workload.name.starts_with("round-trip"));

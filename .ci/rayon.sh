@@ -26,17 +26,21 @@ enter_crate() {
 # feature of ours to turn on.
 use_core() {
     cp Cargo.toml.published Cargo.toml
+    # This replaces a patched core that an earlier run left.
+    cargo update --quiet --workspace
+    # Cargo ignores or refuses the patch if the lock file holds an older core, or a crate too old for
+    # asyncrt. Both cores get the same versions of those. The rest stays as the authors locked it,
+    # since their tests may depend on that.
+    local crate
+    for crate in rayon-core lock_api parking_lot_core; do
+        ! grep -qx "name = \"$crate\"" Cargo.lock || cargo update --quiet "$crate"
+    done
     if [[ $1 == asyncrt ]]; then
         printf '\n[patch.crates-io]\nrayon-core = { path = "%s" }\n' \
             "$repository/asyncrt/rayon-core" >>Cargo.toml
         (($# < 2)) || printf '[dependencies.rayon-core]\nversion = "1.13"\nfeatures = ["%s"]\n' "$2" >>Cargo.toml
+        cargo update --quiet --workspace
     fi
-    # Cargo ignores the patch if the lock file holds an older core, or a crate too old for asyncrt.
-    # The rest stays as the authors locked it, since their tests may depend on that.
-    # The first update replaces a patched core that an earlier run left, which the second cannot name.
-    cargo update --quiet --workspace
-    cargo update --quiet rayon-core
-    [[ $(locked_core) == "$1" ]] || cargo update --quiet rayon-core lock_api parking_lot_core
     [[ $(locked_core) == "$1" ]] || { echo "$PWD is not on the core of $1" >&2; return 1; }
 }
 

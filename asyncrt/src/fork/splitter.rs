@@ -17,6 +17,9 @@ const PIECES_PER_WORKER: usize = 8;
 /// The reserve of a whole loop, which has forked nothing yet.
 static NO_RESERVE: AtomicBool = AtomicBool::new(true);
 
+/// One of the ways to make a splitter, for a device and a number of items.
+pub(super) type Kind = fn(DeviceRef, usize) -> Splitter<'static>;
+
 #[derive(Clone, Copy)]
 pub(super) struct Splitter<'a> {
     device: DeviceRef,

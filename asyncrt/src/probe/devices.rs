@@ -92,6 +92,8 @@ impl Options {
         let watch = self.watch.then(|| Watch::new(device));
         let alarm = self.alarm.zip(watch.clone());
         let alarm = alarm.map(|(alarm, watch)| alarm.start(watch)).transpose()?;
+        // The slot's last device may have left its spans on.
+        *device.slot.observed.write() = None;
         change(device, |observers| {
             *observers = Observers {
                 recording: None,
@@ -106,7 +108,8 @@ impl Options {
     }
 }
 
-/// Dropping it removes the device's observers.
+/// Dropping it removes the device's observers. Spans stay on, for the work of the closed device, until
+/// another device takes its slot.
 pub(crate) struct Installed {
     device: Device,
     _alarm: Option<super::watch::AlarmThread>,
@@ -114,6 +117,6 @@ pub(crate) struct Installed {
 
 impl Drop for Installed {
     fn drop(&mut self) {
-        change(self.device, std::mem::take);
+        change(self.device, |observers| (observers.recording.take(), observers.watch.take()));
     }
 }

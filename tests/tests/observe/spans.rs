@@ -182,3 +182,15 @@ fn a_task_that_a_wait_runs_sees_only_its_makers_span() {
         });
     });
 }
+
+#[test]
+fn a_closed_device_s_work_has_its_makers_span() {
+    // No other test may take the device's slot.
+    asyncrt_tests::alone(|| {
+        let (device, maker) = (propagating(1).handle(), new_span());
+        let input = AsyncValueRef::<()>::allocate(device);
+        let seen = maker.in_scope(|| input.map(|()| current()));
+        new_span().in_scope(|| input.emplace(()));
+        assert_eq!(device.wait_owned(seen).unwrap(), maker.id());
+    });
+}

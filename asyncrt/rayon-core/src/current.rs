@@ -58,6 +58,7 @@ pub fn current_num_threads() -> usize {
 pub fn current_thread_index() -> Option<usize> {
     match DeviceRef::current() {
         Some(device) => device.worker_index(),
+        None if cfg!(no_threads) => Some(0),
         None => Member::get().map(|member| member.index),
     }
 }
@@ -90,6 +91,10 @@ pub fn yield_local() -> Option<Yield> {
 }
 
 fn run_one(steal: bool) -> Option<Yield> {
+    // The only thread there is belongs to the global pool, and all its jobs are that thread's own.
+    if cfg!(no_threads) && DeviceRef::current().is_none() {
+        return from_outside(|| run_one(true));
+    }
     let ran = on_duty(|| DeviceRef::current()?.run_one_task(steal))?;
     Some(if ran { Yield::Executed } else { Yield::Idle })
 }

@@ -185,7 +185,8 @@ impl DeviceBuilder {
     }
 
     /// Starts no spare thread for a worker that waits in a `join`, a scope, a loop or
-    /// [`install`](crate::DeviceRef::install). It is off by default, and on for the global device.
+    /// [`install`](crate::DeviceRef::install). It is off by default; see
+    /// [`build_global`](Self::build_global) for the global device.
     ///
     /// Then, in a program that enters by `install` and never waits for a value, every task sees a
     /// [`worker_index`](crate::DeviceRef::worker_index). The price is that other work waits while

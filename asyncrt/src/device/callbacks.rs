@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{DeviceRef, table};
 use crate::pool::{self, Alarm, BlockingTicket, Callback, OnDue, Timers, Urgency, closed, context};
+use crate::sync::HAS_THREADS;
 use crate::task::Runnable;
 
 impl DeviceRef {
@@ -15,7 +16,7 @@ impl DeviceRef {
     /// As `set_alarm`, for an action that can tell when it is no longer wanted.
     pub(crate) fn set_timer(self, delay: Duration, action: Box<dyn OnDue>) -> Option<Alarm> {
         let Some(open) = table::enter(self.id()) else {
-            action.call(Err(Timers::closed()));
+            Timers::refuse(self.id(), action);
             return None;
         };
         open.timers.set(delay, action)
@@ -32,18 +33,21 @@ impl DeviceRef {
         });
     }
 
-    /// Calls `callback` on a blocking thread. A closed device has none, and runs it as any task.
+    /// Calls `callback` on a blocking thread. A closed device or a target without threads has none,
+    /// and runs it as any task.
     pub(crate) fn offload(self, callback: Callback) -> Option<BlockingTicket> {
-        if let Some(open) = table::enter(self.id()) {
-            return open.offload.submit(callback);
-        }
-        // A shutdown cannot finish while one of the device's tasks is running.
-        match context::with_frame_of(self.id(), |frame| frame.and_then(|_| self.core())) {
-            Some(closing) => closing.offload.submit(callback),
-            None => {
-                self.submit_shared(Runnable::new(|| callback(Ok(()))));
-                None
+        if HAS_THREADS {
+            if let Some(open) = table::enter(self.id()) {
+                return open.offload.submit(callback);
+            }
+            // A shutdown cannot finish while one of the device's tasks is running.
+            let closing =
+                context::with_frame_of(self.id(), |frame| frame.and_then(|_| self.core()));
+            if let Some(closing) = closing {
+                return closing.offload.submit(callback);
             }
         }
+        self.submit_shared(Runnable::new(|| callback(Ok(()))));
+        None
     }
 }

@@ -7,9 +7,11 @@ use super::builder::{Kind, MAX_THREADS};
 use super::placement::{Placement, unconfine};
 use super::table::{self, Core};
 use super::{CpuDevice, DeviceBuilder, DeviceError, WorkerThread};
-use crate::pool::{Host, Offload, Pool, Scheduler, Seeded, Signal, ThreadConfig, Timers};
+use crate::pool::{
+    Host, Offload, Pool, Scheduler, Seeded, Signal, ThreadConfig, Timers, threadless,
+};
 use crate::probe::probe;
-use crate::sync::{Arc, available_cpus};
+use crate::sync::{Arc, HAS_THREADS, available_cpus};
 
 /// What starts a pool's workers, if the device does not do that itself.
 pub(crate) type Spawn<'a> = Option<&'a mut dyn FnMut(WorkerThread) -> io::Result<()>>;
@@ -31,7 +33,10 @@ impl DeviceBuilder {
         }
     }
 
-    pub(crate) fn open(self, spawn: Spawn<'_>) -> Result<CpuDevice, DeviceError> {
+    pub(crate) fn open(mut self, spawn: Spawn<'_>) -> Result<CpuDevice, DeviceError> {
+        if !HAS_THREADS && matches!(self.kind, Kind::Pool(None)) {
+            self.kind = Kind::SingleThreaded;
+        }
         let placement = self.placement.resolve()?;
         self.open_at(placement, spawn)
     }
@@ -90,6 +95,7 @@ impl DeviceBuilder {
                 workers,
                 placement,
             };
+            threadless::add_device(&core.timers);
             CpuDevice::open(id, core, self.drop_waits)
         };
         let refused = |(worker, source)| DeviceError::ThreadStart { worker, source };

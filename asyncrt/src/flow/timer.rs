@@ -51,7 +51,8 @@ impl DeviceRef {
     /// Any delay will do, up to `Duration::MAX`. Closing the device cancels its timers, and one set
     /// on a closed device is cancelled at once. The device has a timer thread from the first timer
     /// until a second or two after the last; if that cannot start, the value is a
-    /// [`Limit`](crate::ErrorKind::Limit) error.
+    /// [`Limit`](crate::ErrorKind::Limit) error. On WASI without threads, timers fire during blocking
+    /// calls. `wasm32-unknown-unknown` has no clock, so there the value is that error.
     ///
     /// ```
     /// use std::time::Duration;

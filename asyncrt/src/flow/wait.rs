@@ -9,9 +9,9 @@ use super::observer;
 use super::pending::{Pending, pending};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
-use crate::pool::{Mode, Signal, Site, Wait, context};
+use crate::pool::{Mode, Signal, Site, Wait, check_stack, context};
 use crate::probe::probe;
-use crate::sync::Instant;
+use crate::sync::{Instant, start_clock};
 use crate::value::Receiver;
 #[cfg(any(feature = "profile", feature = "tracing"))]
 use crate::value::probes;
@@ -33,7 +33,8 @@ fn site() -> Option<Site> {
 /// nothing of those, but does hear of the call's own failure.
 #[inline]
 fn blocking<R>(f: impl FnOnce() -> Result<R>) -> Result<R> {
-    observer::unobserved(f).inspect_err(observer::met)
+    let result = check_stack().and_then(|()| observer::unobserved(f));
+    result.inspect_err(observer::met)
 }
 
 #[inline]
@@ -79,6 +80,7 @@ impl DeviceRef {
     /// - [`Limit`](ErrorKind::Limit), once the device has made no progress for 1.5 seconds, if its
     ///   threads have run out, or if this task lies on top of a call that could otherwise go on. The
     ///   work of other devices and of your own threads does not count as progress.
+    /// - `Limit` on WebAssembly, if nothing is left to run or the stack cannot hold another call.
     /// - When nothing is queued and every started task is blocked: a panic that the device has kept,
     ///   or, inside a task of a device that is shutting down, [`Cancelled`](ErrorKind::Cancelled).
     ///   The inputs stay pending.
@@ -97,6 +99,9 @@ impl DeviceRef {
     /// As [`wait`](Self::wait), for at most `limit`. It never runs an input's task on the caller's
     /// stack, except that a single-threaded or closed device does, and may then overrun.
     ///
+    /// `wasm32-unknown-unknown` has no clock. There the time is up as soon as nothing is left to run, and
+    /// a task counts as a few microseconds.
+    ///
     /// # Errors
     /// As for `wait`, or [`TimedOut`](ErrorKind::TimedOut).
     #[cfg_attr(feature = "profile", track_caller)]
@@ -106,6 +111,7 @@ impl DeviceRef {
         limit: Duration,
     ) -> Result<I::Values<'_>> {
         probe!(let _waiting = probes::waiting(self, inputs));
+        start_clock();
         let deadline = Instant::now().checked_add(limit);
         blocking(
             || match self.block_for(pending(inputs), Mode::Value, deadline)? {

@@ -131,7 +131,7 @@ impl DeviceRef {
         let run = |owner| Spawner::run((self, order, owner), body, block);
         match self.standing() {
             standing if self.must_hand_off(&standing) => run(Owner::Waits),
-            standing => self.run_here(standing, || run(Owner::Works)),
+            standing => self.run_here(standing, || run(Owner::WorksInPlace)),
         }
     }
 

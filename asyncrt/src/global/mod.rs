@@ -13,6 +13,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::ReentrantMutex;
 
 use crate::device::{CpuDevice, DeviceBuilder, DeviceError, DeviceRef, Kind, Spawn, WorkerThread};
+use crate::sync::HAS_THREADS;
 
 static GLOBAL: OnceLock<CpuDevice> = OnceLock::new();
 /// Held to open the device. The flag tells that thread when a callback of the user's leads it back
@@ -97,7 +98,10 @@ fn open_by_default() -> DeviceRef {
 
 impl DeviceBuilder {
     /// Opens the [global](DeviceRef::global) device with these options, and those of the environment.
-    /// It is always [`workers_only`](Self::workers_only).
+    ///
+    /// Rayon's jobs may run there, so `install`, `join` and `scope_in_place` always behave as with
+    /// [`workers_only`](Self::workers_only). Unless you set that, a loop, `scope` or plan that keeps
+    /// every worker busy still calls a spare thread for outside work.
     ///
     /// ```
     /// use asyncrt::{CpuDevice, DeviceRef};
@@ -140,15 +144,18 @@ impl DeviceBuilder {
         }
         let _opening = Opening(&opening);
 
-        let mut builder = self.workers_only(true);
+        let mut builder = self;
+        builder.threads.fair_loops = !builder.threads.workers_only;
+        builder.threads.workers_only = true;
         // If the open fails, a start hook may be waiting for our lock.
         builder.drop_waits = false;
         (builder.threads.on_panic).get_or_insert_with(|| Arc::new(drop));
-        let seed = environment::seed();
+        // Both of these need threads.
+        let seed = HAS_THREADS.then(environment::seed).flatten();
         if let Some(seed) = seed {
             builder = builder.seeded(seed);
         } else if let Kind::Pool(threads @ None) = &mut builder.kind {
-            *threads = environment::threads();
+            *threads = HAS_THREADS.then(environment::threads).flatten();
         }
         #[cfg(feature = "jobserver")]
         if builder.jobserver.is_none() {

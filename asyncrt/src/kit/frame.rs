@@ -150,8 +150,8 @@ pub(super) struct Frame<'a> {
 /// Gives `f` the computation that the calling code is a part of, or [runs on top of](Frame::is_waiting).
 #[inline]
 pub(super) fn with_current<R>(f: impl FnOnce(Option<&Frame<'_>>) -> R) -> R {
-    const fn shared_between_threads<T: Sync>() {}
-    const _: () = shared_between_threads::<Frame<'_>>();
+    fn shared_between_threads<T: Sync>() {}
+    shared_between_threads::<Frame<'_>>();
     // SAFETY: only `Frame::enter` sets a token, which is a frame that it borrows throughout
     // `origin::with`. A token is seen only by code that this `with` is waiting for, so the frame
     // outlasts `f`. It is `Sync`, so any thread may read it. It is covariant, so shortening its

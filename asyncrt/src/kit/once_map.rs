@@ -295,6 +295,7 @@ impl<K, V> OnceMap<K, V> {
             frame.fail_all(&error);
             return Err(error);
         }
+        crate::pool::check_stack().inspect_err(|error| frame.fail_all(error))?;
         let result = frame.enter(|| catch(f));
         if let Err(failure) = frame.check_for_cycle() {
             _ = catch(|| drop(result));

@@ -1,20 +1,24 @@
 //! The one way in which a thread blocks.
 
-use super::closed;
 use super::context::{self, Frame};
 use super::scheduler::Scheduler;
 use super::signal::Signal;
 use super::stall::Watchdog;
 use super::wait::{DeviceId, Mode, Wait};
-use crate::diagnostic::Result;
+use super::{closed, threadless};
+use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::probe::probe;
-use crate::sync::Arc;
+use crate::stack;
+use crate::sync::{Arc, HAS_THREADS};
 
 /// Blocks until `wait` is over, with every runner of this thread stepped aside. `scheduler` finds
 /// that of the wait's device, if it still has one.
 ///
 /// Fails if the wait was interrupted.
 pub(crate) fn block(wait: &Wait, scheduler: impl Fn() -> Option<Arc<dyn Scheduler>>) -> Result<()> {
+    if wait.mode.reports_failure() {
+        check_stack()?;
+    }
     probe!(let _pause = crate::probe::pause());
     let wait = &Wait {
         signal: wait.signal.clone(),
@@ -33,9 +37,16 @@ pub(crate) fn block(wait: &Wait, scheduler: impl Fn() -> Option<Arc<dyn Schedule
             _ => closed::drain_then(wait, sleep),
         }
     });
-    let reports = wait.mode.can_fail() || wait.mode == Mode::BlockOn;
-    let verdict = reports.then(|| wait.signal.take_verdict());
+    let verdict = (wait.mode.reports_failure()).then(|| wait.signal.take_verdict());
     verdict.flatten().map_or(Ok(()), Err)
+}
+
+/// Fails if the caller may not run tasks on top of itself, for lack of a stack that can grow.
+#[inline]
+pub(crate) fn check_stack() -> Result<()> {
+    stack::refusal().map_or(Ok(()), |why| {
+        Err(Diagnostic::of_kind(ErrorKind::Limit, why))
+    })
 }
 
 /// Blocks until another thread, which is running, sets `signal`. No task runs on top of the caller.
@@ -53,15 +64,23 @@ fn sleep(
     let Some(own) = top.filter(|frame| frame.device == wait.device) else {
         return aside(top, wait, || match scheduler() {
             Some(scheduler) => attend(scheduler, &watchdog.watched_wait()),
-            None => watchdog.watched_wait().park(),
+            None => park(&watchdog.watched_wait()),
         });
     };
     context::with_worker(wait.device, |worker| match worker {
         Some(worker) if worker.pool().works_during(wait.mode) => aside(own.parent, wait, || {
             worker.work_until(&watchdog.watched_wait(), true);
         }),
-        _ => aside(top, wait, || watchdog.watched_wait().park()),
+        _ => aside(top, wait, || park(&watchdog.watched_wait())),
     });
+}
+
+/// Sleeps on a thread that has no place in the wait's device.
+fn park(wait: &Wait) {
+    while !HAS_THREADS && !matches!(wait.mode, Mode::Thread | Mode::Fork) && !wait.is_over() {
+        threadless::help(DeviceId::NONE, wait).inspect(Wait::park);
+    }
+    wait.park();
 }
 
 fn attend(scheduler: Arc<dyn Scheduler>, wait: &Wait) {

@@ -180,8 +180,15 @@ pub(crate) fn inherit<R>(origin: Origin, f: impl FnOnce() -> R) -> R {
 /// See [`Worker::let_outside_work_start`]. It does nothing on a thread that is not a pool's.
 #[inline]
 pub(crate) fn let_outside_work_start() -> bool {
+    let_outside_work_start_in_scope(false)
+}
+
+/// The same, between the tasks of a scope, which is `in_place` if `scope_in_place` or
+/// `install` made it.
+#[inline]
+pub(crate) fn let_outside_work_start_in_scope(in_place: bool) -> bool {
     with_worker(worker_device(), |worker| {
-        worker.is_some_and(Worker::let_outside_work_start)
+        worker.is_some_and(|worker| worker.let_outside_work_start(in_place))
     })
 }
 

@@ -26,7 +26,7 @@ pub(super) fn is_timer_thread() -> bool {
 }
 
 /// Where time cannot be read, or must decide nothing, fairness goes by count alone.
-pub(super) const HAS_CLOCK: bool = !cfg!(any(loom, target_family = "wasm"));
+pub(super) const HAS_CLOCK: bool = !cfg!(any(loom, no_threads));
 
 /// Whatever the time, a busy worker looks beyond its own newest task once in this many.
 pub(super) const PERIOD: usize = 64;

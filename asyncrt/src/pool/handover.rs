@@ -124,15 +124,20 @@ impl Pool {
         self.settle_and_share(&mut state);
     }
 
-    /// Finds a thread for the injector, which has been stuck at `taken` tasks for too long.
-    pub(super) fn call_extra_spare(&self, taken: usize) {
+    /// Finds a thread for the injector, which has been stuck at `taken` tasks for too long. The
+    /// caller is `in_place` if it is running a task of `scope_in_place` or `install`.
+    pub(super) fn call_extra_spare(&self, taken: usize, in_place: bool) {
+        let config = &self.threads.config;
+        let may_add = !config.workers_only || (config.fair_loops && !in_place);
         let mut state = self.state.lock();
+        if !may_add && state.sleepers.asleep.is_empty() && !state.spares.has_vacancy() {
+            return;
+        }
         // Every busy thread notices at about the same time, and one spare is enough.
         if state.spares.extra_called_at.replace(taken) == Some(taken) {
             return;
         }
         if state.sleepers.asleep.is_empty()
-            && !self.threads.config.workers_only
             && !state.spares.has_vacancy()
             && state.spares.extra < self.workers.len().max(MIN_EXTRA_SPARES)
         {

@@ -1,9 +1,11 @@
 //! Who is blocked on a device, and what becomes of them when nothing can run.
 
+use std::time::Duration;
+
 use super::signal::Signal;
 use super::wait::{Site, Wait};
 use crate::diagnostic::{Diagnostic, ErrorKind};
-use crate::sync::Arc;
+use crate::sync::{Arc, FIRST_COUNT, Instant};
 
 struct Blocked {
     signal: Arc<Signal>,
@@ -39,6 +41,26 @@ pub(crate) struct Activity {
     pub(super) imminent: bool,
 }
 
+/// The timers that a device's tasks have set since it began to close.
+#[derive(Default)]
+pub(super) struct RefusedTimers {
+    count: u32,
+    since: Option<Instant>,
+}
+
+impl RefusedTimers {
+    const MANY: u32 = 512;
+    /// Longer than a future is given, so that one which sleeps in a loop is cancelled and dropped.
+    const LONG: Duration = Duration::from_secs(3);
+
+    /// Counts one more, and returns whether there have been many, and then more for long.
+    pub(super) fn count(&mut self) -> bool {
+        self.count = self.count.saturating_add(1);
+        self.count > Self::MANY
+            && self.since.get_or_insert_with(Instant::now).elapsed() > Self::LONG
+    }
+}
+
 /// Each scheduler keeps one under its lock.
 pub(crate) struct Ledger {
     /// Oldest first.
@@ -50,6 +72,7 @@ pub(crate) struct Ledger {
     resumed: usize,
     pub(super) hang_reported: bool,
     pub(super) closing: bool,
+    pub(super) refused_timers: RefusedTimers,
     pub(super) panic: Option<Diagnostic>,
     pub(super) finished: Arc<Signal>,
 }
@@ -60,9 +83,10 @@ impl Ledger {
             blocked: Vec::new(),
             holds: [0; 2],
             waiting_jobs: 0,
-            resumed: 0,
+            resumed: FIRST_COUNT,
             hang_reported: false,
             closing: false,
+            refused_timers: RefusedTimers::default(),
             panic: None,
             finished,
         }

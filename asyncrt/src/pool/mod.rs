@@ -37,7 +37,7 @@ mod spares;
 mod tokens;
 mod worker;
 
-// The calling thread, and how it blocks.
+// The calling thread, how it blocks, and the timers that it may have to fire meanwhile.
 mod block;
 pub(crate) mod closed;
 #[allow(unsafe_code)]
@@ -46,17 +46,18 @@ mod notice;
 #[allow(unsafe_code)]
 pub(crate) mod observer;
 mod stall;
+pub(crate) mod threadless;
+mod timers;
 
 // The schedulers, and the threads beside them.
 mod host;
 mod offload;
 mod run_loop;
 mod seeded;
-mod timers;
 mod unstarted;
 mod work_stealing;
 
-pub(crate) use block::{block, block_for_thread};
+pub(crate) use block::{block, block_for_thread, check_stack};
 pub(crate) use callback::Callback;
 pub(crate) use host::Host;
 pub use host::{Task, WorkQueue};

@@ -10,10 +10,7 @@ use super::scheduler::Scheduler;
 use super::wait::DeviceId;
 use crate::sync::{Arc, Instant};
 
-pub(super) const ENABLED: bool = cfg!(all(
-    debug_assertions,
-    not(any(loom, target_family = "wasm"))
-));
+pub(super) const ENABLED: bool = cfg!(all(debug_assertions, not(any(loom, no_threads))));
 
 const INTERVAL: Duration = Duration::from_millis(1500);
 /// How long the device must be seen to stand still. The first look is one interval into the wait.

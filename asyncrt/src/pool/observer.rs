@@ -62,8 +62,8 @@ pub(crate) fn is_observed() -> bool {
 /// Gives `f` the listeners of the calling code.
 #[inline]
 pub(crate) fn with_listeners<R>(f: impl FnOnce(Listeners<'_>) -> R) -> R {
-    const fn shared_between_threads<T: Sync>() {}
-    const _: () = shared_between_threads::<Listeners<'_>>();
+    fn shared_between_threads<T: Sync>() {}
+    shared_between_threads::<Listeners<'_>>();
     // SAFETY: only `hear` sets an address that is not null, to listeners that it borrows throughout
     // `inherit`. An origin is seen only by code that its `inherit` is waiting for, so they outlast
     // `f`. They are `Sync`, so any thread may read them. They are covariant, so shortening their

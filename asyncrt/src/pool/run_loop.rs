@@ -3,7 +3,6 @@
 use std::iter;
 use std::time::Duration;
 
-use super::context;
 use super::forks::Stolen;
 use super::handover::Role;
 use super::scheduler::{Accounts, Runner};
@@ -12,13 +11,14 @@ use super::sleep::FIRST_WATCH;
 use super::sleepers::IdleIn;
 use super::wait::{Mode, Wait};
 use super::worker::{Urgency, Work, Worker};
+use super::{context, threadless};
 use crate::diagnostic::Result;
 use crate::stack;
-use crate::sync::{self, Relaxed, capacity, spin_for};
+use crate::sync::{self, HAS_THREADS, Relaxed, capacity, spin_for};
 use crate::task::{Runnable, slab};
 
 /// A search looks at every lane this many times, with a pause between, before the thread sleeps.
-const SEARCH_ROUNDS: usize = capacity(24, 2);
+const SEARCH_ROUNDS: usize = if HAS_THREADS { capacity(24, 2) } else { 2 };
 const SEARCH_PAUSE: Duration = Duration::from_micros(2);
 
 impl Worker {
@@ -189,6 +189,12 @@ impl Worker {
         count: usize,
         &(wait, idle_in, stop): &(&Wait, IdleIn, &dyn Fn() -> bool),
     ) -> Option<Runnable> {
+        if !HAS_THREADS {
+            // The tasks that we help with may wait for ours.
+            successor.into_iter().for_each(|task| self.deque.push(task));
+            threadless::help(self.pool.id, wait);
+            return self.be_fair(None, count);
+        }
         if !self.pool.must_yield_token(self.role) {
             return self.be_fair(successor, count);
         }
@@ -217,7 +223,17 @@ impl Worker {
         as_watcher
     }
 
-    /// Finds work, sleeping as needed. Returns nothing only when `stop` says so.
+    /// What a search that has found nothing does on a target without threads.
+    fn help_or_sleep(&self, wait: &Wait, idle_in: IdleIn) {
+        self.end_search();
+        let until_next_timer = threadless::help(self.pool.id, wait);
+        self.pool.hint.start_search();
+        if let Some(wait) = until_next_timer {
+            self.sleep(&wait, idle_in, &mut { FIRST_WATCH });
+        }
+    }
+
+    /// Finds work, sleeping as needed. With threads, it returns nothing only when `stop` says so.
     #[inline(never)]
     fn search(&self, wait: &Wait, idle_in: IdleIn, stop: &dyn Fn() -> bool) -> Option<Work> {
         if let Some(task) = self.take_submitted_when_idle() {
@@ -245,6 +261,10 @@ impl Worker {
                     sync::yield_now();
                 }
                 spin_for(SEARCH_PAUSE, || self.pool.injector.has_work() || stop());
+            }
+            if !HAS_THREADS {
+                self.help_or_sleep(wait, idle_in);
+                break None;
             }
             self.deque.shrink();
             slab::trim();

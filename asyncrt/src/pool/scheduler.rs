@@ -63,6 +63,12 @@ pub(crate) trait Scheduler: Accounts + Any + Send + Sync {
     /// Waits for the scheduler's threads to end, once it has finished.
     fn join_threads(&self);
 
+    /// If its tasks run only on the threads that block on it, runs a few until `stop` says so.
+    /// Returns whether there were any.
+    fn run_some(self: Arc<Self>, _stop: &dyn Fn() -> bool) -> bool {
+        false
+    }
+
     /// Discards the newest queued tasks for as long as they are spent.
     fn drop_spent_tasks(&self) {}
 

@@ -21,7 +21,7 @@ use super::notice::{self, Notice};
 use super::scheduler::Scheduler;
 use super::wait::{DeviceId, Mode, PATIENCE, Wait};
 use crate::diagnostic::{Diagnostic, ErrorKind};
-use crate::sync::{Arc, Instant, has_passed, local};
+use crate::sync::{Arc, HAS_THREADS, Instant, has_passed, local};
 
 /// The interval between looks doubles from the first to the longest, so an idle process stays idle.
 const FIRST_INTERVAL: Duration = Duration::from_millis(50);
@@ -88,7 +88,8 @@ impl<'a> Watchdog<'a> {
         wait: &'a Wait,
         scheduler: &'a dyn Fn() -> Option<Arc<dyn Scheduler>>,
     ) -> Self {
-        let can_end = wait.mode.can_fail() || wait.mode == Mode::BlockOn;
+        // Without threads a wait that cannot end fails at once.
+        let can_end = HAS_THREADS && wait.mode.reports_failure();
         Self {
             wait,
             scheduler,

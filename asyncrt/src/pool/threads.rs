@@ -21,6 +21,8 @@ pub(crate) struct ThreadConfig {
     pub(crate) on_panic: Option<PanicHandler>,
     /// Whether only a wait for values may bring a thread that has no worker index.
     pub(crate) workers_only: bool,
+    /// Whether, in spite of that, a call that rayon does not have may bring one for outside work.
+    pub(crate) fair_loops: bool,
     /// Whether a worker never takes its own oldest task out of turn.
     pub(crate) newest_first: bool,
 }
@@ -35,6 +37,7 @@ impl Default for ThreadConfig {
             on_stop: None,
             on_panic: None,
             workers_only: false,
+            fair_loops: false,
             newest_first: false,
         }
     }

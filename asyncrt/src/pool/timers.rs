@@ -1,10 +1,11 @@
-//! A device's timers, and the thread that exists while any is set.
+//! A device's timers, and the thread that exists while any is set. On a target without threads,
+//! whoever blocks fires them.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry::Occupied;
-use std::mem;
 use std::sync::{OnceLock, Weak};
 use std::time::Duration;
+use std::{iter, mem};
 
 use super::callback::finish;
 use super::ledger::Hold;
@@ -14,7 +15,7 @@ use super::threads::{ThreadConfig, Threads};
 use super::wait::{DeviceId, Wait};
 use super::{context, fairness};
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
-use crate::sync::{Arc, Condvar, Instant, Mutex};
+use crate::sync::{Arc, Condvar, HAS_THREADS, Instant, Mutex, start_clock};
 use crate::task::Runnable;
 
 /// When a timer is due, and a serial number that keeps timers of one instant in order.
@@ -48,8 +49,8 @@ struct Entry {
 }
 
 pub(crate) struct Timers {
-    id: DeviceId,
-    scheduler: Arc<dyn Scheduler>,
+    pub(super) id: DeviceId,
+    pub(super) scheduler: Arc<dyn Scheduler>,
     threads: Threads,
     /// Times are counted from the first timer. Unlike an `Instant`, a `Duration` can saturate.
     origin: OnceLock<Instant>,
@@ -127,6 +128,11 @@ impl Timers {
 
     /// Calls `action` once `delay` has passed. The caller keeps the device open meanwhile.
     pub(crate) fn set(self: &Arc<Self>, delay: Duration, action: Box<dyn OnDue>) -> Option<Alarm> {
+        if !start_clock() {
+            let message = "a timer needs a clock, and this target has none";
+            action.call(Err(Diagnostic::of_kind(ErrorKind::Limit, message)));
+            return None;
+        }
         let now = self.origin().elapsed();
         let due = now.saturating_add(delay);
         let hold = if delay > IMMINENT {
@@ -137,7 +143,7 @@ impl Timers {
         self.scheduler.hold(hold);
         let entry = Entry { action, hold };
         let mut state = self.state.lock();
-        if state.next_look.is_none() {
+        if HAS_THREADS && state.next_look.is_none() {
             let this = self.clone();
             if let Err(error) = self.threads.start(Some(0), move || this.run_thread()) {
                 drop(state);
@@ -223,6 +229,27 @@ impl Timers {
         }
     }
 
+    /// Does the timer thread's work on the caller's, and returns whether there was any.
+    pub(super) fn fire_due(&self) -> bool {
+        let take = || {
+            let mut state = self.state.lock();
+            let first = state.set.first_entry()?;
+            let is_due = first.key().0 <= self.origin().elapsed();
+            (is_due || first.get().action.is_unwanted()).then(|| (first.remove(), is_due))
+        };
+        let fire = |(entry, is_due)| {
+            let turn = if is_due { Ok(()) } else { Err(cancelled()) };
+            let runner = Forwarder(&*self.scheduler);
+            context::enter(self.id, &runner, None, || self.call(entry, turn));
+        };
+        iter::from_fn(take).map(fire).count() > 0
+    }
+
+    pub(super) fn next_due(&self) -> Option<Instant> {
+        let &(due, _) = self.state.lock().set.first_key_value()?.0;
+        self.origin().checked_add(due)
+    }
+
     /// How many timers are set.
     pub(crate) fn count(&self) -> usize {
         self.state.lock().set.len()
@@ -239,15 +266,34 @@ impl Timers {
             return;
         }
         let closed = Self::closed();
-        context::enter(self.id, &LastCall(&*self.scheduler), None, || {
+        context::enter(self.id, &Forwarder(&*self.scheduler), None, || {
             for entry in set.into_values() {
                 self.call(entry, Err(closed.clone()));
             }
         });
     }
 
+    /// Cancels a timer that was set on a device that is not open.
+    ///
+    /// A waiter that ignores the error and sets the timer again would keep the shutdown from ending. So
+    /// a device that has refused many timers for long leaves the next pending. Its waiters leak, as a
+    /// task cannot be dropped without being run.
+    pub(crate) fn refuse(device: DeviceId, action: Box<dyn OnDue>) {
+        let mut is_endless = false;
+        context::with_frame_of(device, |frame| {
+            if let Some(frame) = frame {
+                let accounts = frame.runner.accounts();
+                accounts.update(&mut |ledger| is_endless = ledger.refused_timers.count());
+            }
+        });
+        match is_endless {
+            true => mem::forget(action),
+            false => action.call(Err(Self::closed())),
+        }
+    }
+
     /// What a timer of a closed device is told.
-    pub(crate) fn closed() -> Diagnostic {
+    fn closed() -> Diagnostic {
         let message = "the timer's device was closed before it was due";
         Diagnostic::of_kind(ErrorKind::Cancelled, message)
     }
@@ -289,11 +335,11 @@ impl Alarm {
     }
 }
 
-/// The runner of a thread that cancels a closing device's timers. Through it their waiters still
-/// reach the scheduler's queues, and so take part in the shutdown like any task.
-struct LastCall<'a>(&'a dyn Scheduler);
+/// The runner of a thread that ends timers in passing. Through it their waiters reach the scheduler's
+/// queues even while the device closes, and so take part in the shutdown like any task.
+struct Forwarder<'a>(&'a dyn Scheduler);
 
-impl Runner for LastCall<'_> {
+impl Runner for Forwarder<'_> {
     fn accounts(&self) -> &dyn Accounts {
         self.0
     }

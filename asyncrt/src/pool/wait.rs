@@ -4,7 +4,8 @@ use std::panic::Location;
 use std::time::Duration;
 
 use super::signal::Signal;
-use crate::sync::{Arc, Instant, has_passed};
+use crate::diagnostic::{Diagnostic, ErrorKind};
+use crate::sync::{Arc, HAS_THREADS, Instant, has_passed};
 
 /// How long nothing may move before the library takes it for a deadlock.
 pub(super) const PATIENCE: Duration = Duration::from_millis(1500);
@@ -56,6 +57,11 @@ impl Mode {
     pub(super) fn can_fail(self) -> bool {
         matches!(self, Self::Value | Self::Donate)
     }
+
+    /// Whether the call can say that it has failed, if only by a panic.
+    pub(super) fn reports_failure(self) -> bool {
+        self.can_fail() || self == Self::BlockOn
+    }
 }
 
 /// A line of the user's source.
@@ -99,9 +105,28 @@ impl Wait {
 
     /// Sleeps until the wait is over, or until `limit`, or for no reason.
     pub(super) fn park_once(&self, limit: Option<Instant>) {
+        if !HAS_THREADS && self.deadline.is_none() {
+            return self.give_up();
+        }
         let next_check = self.watchdog.and_then(|check| check());
         let next_check = next_check.map(|interval| Instant::now() + interval);
         let limits = [limit, self.deadline, next_check];
         self.signal.park(limits.into_iter().flatten().min());
+    }
+
+    /// Ends a wait that would sleep for good, since no other thread exists to wake it.
+    fn give_up(&self) {
+        const WHY: &str = "this wait cannot end: the target has no threads, and no task or timer is \
+                           left to run; look for a value that nobody completes, a cycle, or a task \
+                           that waits for one beneath it on the stack";
+        /// The caller may have lent its stack to tasks, and so must not unwind. A panic here aborts,
+        /// after the panic hook, which is how a browser gets to show the message.
+        extern "C" fn fail() -> ! {
+            panic!("{WHY}")
+        }
+        match self.mode.reports_failure() {
+            true => (self.signal).interrupt(Diagnostic::of_kind(ErrorKind::Limit, WHY)),
+            false => fail(),
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::io;
 
-use super::fairness::HAS_CLOCK;
+use super::fairness::{HAS_CLOCK, PERIOD};
 use super::handover::Role;
 use super::lane::WorkerStats;
 use super::offload::run_in_background;
@@ -132,6 +132,15 @@ impl Scheduler for Pool {
                 false => self.visit(|_| ()),
             }
         }
+    }
+
+    fn run_some(self: Arc<Self>, stop: &dyn Fn() -> bool) -> bool {
+        let run = |guest: &Worker| {
+            (0..PERIOD)
+                .take_while(|_| !stop() && guest.run_one(true))
+                .count()
+        };
+        !self.has_workers() && self.activity().queued && self.visit(run) > 0
     }
 
     fn join_threads(&self) {

@@ -11,7 +11,7 @@ use super::injector::Mark;
 use super::lane::Lane;
 use super::rng::Rng;
 use super::shared::Pool;
-use crate::sync::{Arc, Instant, Relaxed};
+use crate::sync::{Arc, HAS_THREADS, Instant, Relaxed};
 use crate::task::Runnable;
 
 /// How often, at most, a busy worker runs its own oldest task. Doing so more often would turn a
@@ -144,12 +144,12 @@ impl Worker {
     /// outside work has waited too long, finds another thread for it. Nothing runs on this stack.
     /// Returns whether any outside work is queued.
     #[inline]
-    pub(crate) fn let_outside_work_start(&self) -> bool {
-        self.pool.attention.is_raised() && self.check_injector()
+    pub(crate) fn let_outside_work_start(&self, in_place: bool) -> bool {
+        self.pool.attention.is_raised() && self.check_injector(in_place)
     }
 
     #[cold]
-    fn check_injector(&self) -> bool {
+    fn check_injector(&self, in_place: bool) -> bool {
         let (pool, outside) = (&*self.pool, &self.outside);
         if !pool.injector.has_work() {
             self.lower_attention();
@@ -162,7 +162,7 @@ impl Worker {
         } else if skips > 0 {
             outside.skips.set(skips - 1);
         } else if pool.has_workers() && outside.stuck.has_run_out() {
-            pool.call_extra_spare(taken);
+            pool.call_extra_spare(taken, in_place);
         } else if outside.stuck.is_quick() {
             outside.skips.set(STRIDE - 1);
         }
@@ -258,7 +258,7 @@ impl Worker {
         if self.deque.len() == 0 || self.pool.threads.config.newest_first {
             return None;
         }
-        if cfg!(target_family = "wasm") {
+        if !HAS_THREADS {
             return self.deque.pop_oldest();
         }
         let now = Instant::now();

@@ -180,6 +180,7 @@ impl Recording {
     pub(crate) fn unattached(memory_cap: usize, worker_index: WorkerIndex) -> Arc<Self> {
         // ORDERING: Relaxed, as the numbers only have to differ.
         static SERIALS: AtomicUsize = AtomicUsize::new(0);
+        crate::sync::start_clock();
         Arc::new(Self {
             serial: SERIALS.fetch_add(1, Relaxed),
             began: Instant::now(),

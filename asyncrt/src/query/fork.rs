@@ -43,8 +43,9 @@ impl Db<'_> {
         let place = self
             .run
             .map_or_else(|| "a read".into(), |run| self.engine.label(run.node));
+        let why = stack::refusal().unwrap_or("the system refused it");
         let message = format!(
-            "the system refused more stack for {place}, {} queries deep",
+            "no more stack for {place}, {} queries deep: {why}",
             self.depth
         );
         self.stop(Stop::Failed(Diagnostic::of_kind(ErrorKind::Limit, message)))

@@ -1,7 +1,9 @@
 //! The facade as it ships.
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use super::{HAS_THREADS, Instant};
 
 pub(crate) use crossbeam_utils::Backoff;
 pub(crate) use parking_lot::{Mutex, MutexGuard};
@@ -79,6 +81,9 @@ impl Condvar {
         deadline: Option<Instant>,
     ) -> MutexGuard<'a, T> {
         match deadline {
+            #[cfg(no_threads)]
+            Some(deadline) => super::threadless::sleep_until(deadline),
+            #[cfg(not(no_threads))]
             Some(deadline) => _ = self.0.wait_until(&mut guard, deadline),
             None => self.0.wait(&mut guard),
         }
@@ -100,6 +105,8 @@ pub(crate) fn spin_for(limit: Duration, mut done: impl FnMut() -> bool) -> bool 
     const YIELD_EVERY: Duration = Duration::from_micros(4);
     if done() {
         return true;
+    } else if !HAS_THREADS {
+        return false;
     }
     let start = Instant::now();
     let mut next_yield = YIELD_EVERY;
@@ -135,6 +142,10 @@ pub(crate) fn spawn_thread(
     stack_size: usize,
     body: impl FnOnce() + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {
+    if !HAS_THREADS {
+        let why = "this target has no threads; leave the kind of device to `CpuDevice::new()`";
+        return Err(io::Error::new(io::ErrorKind::Unsupported, why));
+    }
     std::thread::Builder::new()
         .name(name)
         .stack_size(stack_size)

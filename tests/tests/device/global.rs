@@ -23,6 +23,47 @@ fn set_environment(variables: &[(&str, &str)]) {
 }
 
 #[test]
+fn outside_work_starts_beside_a_loop_or_a_scope_but_rayon_s_calls_keep_to_the_workers() {
+    alone(|| {
+        set_environment(&[("ASYNCRT_THREADS", "1")]);
+        let device = DeviceRef::global();
+        type Item<'a> = &'a (dyn Fn() + Sync);
+        // Returns where an outside task ran that was queued while `load` ran its slow items.
+        let beside = |items: usize, load: &(dyn Fn(usize, Item<'_>) + Sync)| {
+            let (began, ran, index) = (Gate::new(), Gate::new(), Log::new());
+            let item = || {
+                began.open();
+                if !ran.is_open() {
+                    std::thread::sleep(Duration::from_millis(2));
+                }
+            };
+            std::thread::scope(|threads| {
+                threads.spawn(|| device.install(|| load(items, &item)));
+                began.wait();
+                let (ran, index) = (ran.clone(), index.clone());
+                device.add_task(move || {
+                    index.push(device.worker_index());
+                    ran.open();
+                });
+            });
+            index.wait_for(1)[0]
+        };
+        let in_place = |items, item: Item<'_>| {
+            device.scope_in_place(asyncrt::SpawnOrder::Lifo, |spawner| {
+                (0..items).for_each(|_| spawner.spawn(|_| item()));
+            });
+        };
+        assert_eq!(beside(30, &in_place), Some(0));
+        let a_loop = |items, item: Item<'_>| device.parallel_for(0..items, |_| item());
+        assert_eq!(beside(10_000, &a_loop), None);
+        let a_scope = |items, item: Item<'_>| {
+            device.scope(|scope| (0..items).for_each(|_| scope.spawn(item)));
+        };
+        assert_eq!(beside(10_000, &a_scope), None);
+    });
+}
+
+#[test]
 fn the_ambient_device_is_the_tasks_then_the_block_ons_then_the_global_one() {
     watchdog(|| {
         let (first, second) = (pool(1), pool(1));

@@ -216,3 +216,23 @@ fn closing_ends_futures_that_loop_over_timers_or_blocking_jobs_and_ignore_errors
         }
     });
 }
+
+#[test]
+#[cfg_attr(asyncrt_no_cache, ignore = "the last waiter leaks")]
+fn closing_ends_a_waiter_that_always_sets_its_timer_again() {
+    fn tick(device: asyncrt::DeviceRef, ticks: asyncrt_tests::Counter) {
+        ticks.bump();
+        let timer = device.timer(Duration::from_millis(1));
+        timer.value().and_then_async(move |_| {
+            std::thread::sleep(Duration::from_micros(100));
+            tick(device, ticks);
+        });
+    }
+    watchdog(|| {
+        let (device, ticks) = (pool(2), asyncrt_tests::Counter::default());
+        tick(*device, ticks.clone());
+        ticks.wait_for(3);
+        device.shutdown().unwrap();
+        assert!(ticks.get() > 512, "a short run of timers is left alone");
+    });
+}

@@ -62,6 +62,8 @@ pub(super) type Panic = Box<dyn Any + Send>;
 pub(in crate::fork) enum Owner {
     /// It runs tasks. It must be running as the device.
     Works,
+    /// The same, for `scope_in_place`, whose tasks may be rayon's jobs.
+    WorksInPlace,
     /// It leaves them to the device's own threads.
     Waits,
 }
@@ -355,7 +357,7 @@ impl Tasks {
         self.busy.acquire();
         let result = self.at(0, None, || catch_unwind(AssertUnwindSafe(body)));
         abort_on_unwind(|| {
-            if self.owner == Owner::Works && self.owners_queue.has_work() {
+            if self.owner != Owner::Waits && self.owners_queue.has_work() {
                 self.device.with_task_stack(|| self.drain(0, None, false));
             } else {
                 self.owners_queue.leave(&self.busy);
@@ -397,7 +399,8 @@ impl Tasks {
         self.at(index, Some(self.fork_depth()), || {
             while let Some(job) = first.take().or_else(pop) {
                 self.run_job(job);
-                if context::let_outside_work_start() && may_leave {
+                if context::let_outside_work_start_in_scope(self.owner != Owner::Works) && may_leave
+                {
                     queue.leave(&self.busy);
                     return false;
                 }
@@ -505,7 +508,7 @@ impl Tasks {
     fn can_help(&self) -> bool {
         let has_forks = || (self.state.lock().helpers.iter().flatten()).any(Branch::has_work);
         self.inbox.offers_from(0)
-            || (self.owner == Owner::Works && (self.has_queued() || has_forks()))
+            || (self.owner != Owner::Waits && (self.has_queued() || has_forks()))
     }
 
     fn help(&self) -> bool {
@@ -543,7 +546,7 @@ impl Tasks {
             false => Parts::Running,
         };
         drop(state);
-        let works = self.owner == Owner::Works;
+        let works = self.owner != Owner::Waits;
         self.asleep.store(works, Relaxed);
         // ORDERING: pairs with the fence in `announce`. The last unit and the inbox need none: their
         // threads look for the signal under the lock that we have just held.

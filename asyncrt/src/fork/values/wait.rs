@@ -9,9 +9,9 @@ use super::inputs::Held;
 use super::node::Node;
 use super::store::{Store, nothing_left};
 use crate::diagnostic::Result;
-use crate::pool::{Mode, Signal, Wait, context, observer};
+use crate::pool::{Mode, Signal, Wait, check_stack, context, observer};
 use crate::probe::probe;
-use crate::sync::{Arc, Instant};
+use crate::sync::{Arc, HAS_THREADS, Instant};
 
 /// When a blocked task looks whether all the others are blocked too. It takes two such looks to
 /// abandon the promises, since a thread that the scope knows nothing of may be about to keep one.
@@ -44,6 +44,7 @@ pub(in crate::fork) fn wait<'s, H: Held<'s>>(store: &'s Store, held: H) -> Resul
 impl Store {
     /// Waits for `signal`, which is set when the inputs of `all` are ready.
     fn wait_for<'s>(&'s self, all: Node<'s>, signal: Arc<Signal>) -> Result<()> {
+        check_stack()?;
         let device = self.tasks.device();
         self.run_inputs(all, &signal);
         if device.spin_until(|| signal.is_set()) {
@@ -107,7 +108,8 @@ impl Store {
     fn block_unless_stalled<'s>(&'s self, all: Node<'s>, mut wait: Wait) -> Result<()> {
         let (mut last_look, mut interval) = (None, SOON);
         while !wait.signal.is_set() {
-            wait.deadline = Some(Instant::now() + interval);
+            // Without threads, a wait that has no deadline fails as soon as it is stuck.
+            wait.deadline = (HAS_THREADS || interval == SOON).then(|| Instant::now() + interval);
             observer::unobserved(|| self.tasks.device().block(&wait))?;
             let mut blocking = self.blocking.lock();
             let stalled = blocking.body_returned && self.tasks.units() == blocking.stuck;

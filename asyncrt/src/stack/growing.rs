@@ -1,6 +1,4 @@
-//! The one module that knows how much stack a thread has left, and can give it more.
-//!
-//! It asks `stacker`, which also knows the segments that users grow with that crate.
+//! A stack that grows by segments. It asks `stacker`, which also knows those that users grow with it.
 //!
 //! # The stack of a task
 //!
@@ -20,6 +18,12 @@
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+/// Why the caller may not nest one more task or query: a stack that can grow has no reason.
+#[inline]
+pub(crate) fn refusal() -> Option<&'static str> {
+    None
+}
 
 /// Runs `f` with at least `needed` bytes of stack, on a new segment of `segment` bytes if fewer
 /// are left.

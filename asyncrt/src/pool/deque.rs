@@ -30,6 +30,8 @@ use crate::sync::{
 };
 use crate::task::{Runnable, TaskHeader};
 
+/// Indices have 64 bits on every target. From here they outgrow 32 at once, so the tests see it.
+const FIRST_INDEX: u64 = (1 << 32) - 1024;
 const FIRST_CAPACITY: usize = capacity(256, 2);
 /// How many entries a thief takes from a long deque.
 const BATCH: usize = capacity(32, 2);
@@ -132,11 +134,11 @@ impl Deque {
         let buffer = Buffer::new(FIRST_CAPACITY);
         let shared = Arc::new(Stealer {
             thieves: CachePadded::new(ThiefEnd {
-                head: AtomicU64::new(0),
+                head: AtomicU64::new(FIRST_INDEX),
                 reading: AtomicUsize::new(0),
             }),
             owner: CachePadded::new(OwnerEnd {
-                tail: AtomicU64::new(0),
+                tail: AtomicU64::new(FIRST_INDEX),
                 buffer: AtomicPtr::new(buffer.as_ptr()),
             }),
             retired: Mutex::new(Vec::new()),
@@ -147,8 +149,8 @@ impl Deque {
         Self {
             shared,
             slots,
-            known_head: Cell::new(0),
-            peak: Cell::new(0),
+            known_head: Cell::new(FIRST_INDEX),
+            peak: Cell::new(FIRST_INDEX),
         }
     }
 

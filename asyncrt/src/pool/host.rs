@@ -20,7 +20,7 @@ use super::wait::{DeviceId, Wait};
 use super::{closed, context, stack_size};
 use crate::diagnostic::{Contained, Diagnostic, ErrorKind, Result};
 use crate::stack;
-use crate::sync::{Acquire, Arc, AtomicUsize, Instant, Mutex, Relaxed, Release};
+use crate::sync::{Acquire, Arc, AtomicUsize, FIRST_COUNT, Instant, Mutex, Relaxed, Release};
 use crate::task::{self, catch};
 
 /// How many tasks map a segment of their own before the device turns to tickets.
@@ -282,8 +282,8 @@ impl Host {
         let account = Arc::new(Account {
             id,
             active: AtomicUsize::new(0),
-            started: 0.into(),
-            ended: 0.into(),
+            started: FIRST_COUNT.into(),
+            ended: FIRST_COUNT.into(),
             lone_segments: 0.into(),
             ticketed: Mutex::default(),
             parallelism,
@@ -345,7 +345,7 @@ impl Scheduler for Host {
     fn join_threads(&self) {}
 
     fn stats(&self) -> (Vec<WorkerStats>, WorkerStats) {
-        let tasks = self.account.started.load(Relaxed);
+        let tasks = self.account.started.load(Relaxed).wrapping_sub(FIRST_COUNT);
         (
             Vec::new(),
             WorkerStats {

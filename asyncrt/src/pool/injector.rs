@@ -10,7 +10,9 @@ use std::collections::VecDeque;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicUsize;
 
-use crate::sync::{Acquire, AtomicBool, AtomicPtr, Mutex, RaceCheck, Relaxed, Release};
+use crate::sync::{
+    Acquire, AtomicBool, AtomicPtr, FIRST_COUNT, Mutex, RaceCheck, Relaxed, Release,
+};
 use crate::task::{Runnable, slab};
 
 struct Node {
@@ -52,8 +54,8 @@ impl Injector {
             newest: AtomicPtr::new(ptr::null_mut()),
             has_backlog: AtomicBool::new(false),
             backlog: Mutex::new(Backlog(ptr::null_mut(), VecDeque::new())),
-            taken: AtomicUsize::new(0),
-            refills: AtomicUsize::new(0),
+            taken: AtomicUsize::new(FIRST_COUNT),
+            refills: AtomicUsize::new(FIRST_COUNT),
         }
     }
 

@@ -5,7 +5,7 @@ use std::ops::Add;
 use super::deque::{Deque, Stealer};
 use super::forks::ForkStack;
 use super::injector::Injector;
-use crate::sync::{Arc, CachePadded};
+use crate::sync::{Arc, CachePadded, FIRST_COUNT, Relaxed};
 
 /// Counts of what one thread, or a group of threads, has done since its device opened. They wrap,
 /// which a long run on a 32-bit target can reach.
@@ -38,20 +38,24 @@ impl Add for WorkerStats {
 
 /// A count that one thread raises and any thread reads. Nothing depends on its ordering, so it is
 /// hidden from loom.
-#[derive(Default)]
 pub(super) struct Counter(std::sync::atomic::AtomicUsize);
+
+impl Default for Counter {
+    fn default() -> Self {
+        Self(FIRST_COUNT.into())
+    }
+}
 
 impl Counter {
     #[inline(always)]
     pub(super) fn bump(&self) -> usize {
-        let count = self.get().wrapping_add(1);
-        self.0.store(count, crate::sync::Relaxed);
+        let count = self.0.load(Relaxed).wrapping_add(1);
+        self.0.store(count, Relaxed);
         count
     }
 
-    #[inline(always)]
     fn get(&self) -> usize {
-        self.0.load(crate::sync::Relaxed)
+        self.0.load(Relaxed).wrapping_sub(FIRST_COUNT)
     }
 }
 

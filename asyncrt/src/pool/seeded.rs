@@ -81,7 +81,7 @@ impl State {
         self.running = true;
         let choice = self.rng.below(startable + resumable.len());
         if choice < startable {
-            self.stats.tasks += 1;
+            self.stats.tasks = self.stats.tasks.wrapping_add(1);
             self.drawn = Some(self.queue.swap_remove(choice));
             self.idle
                 .pop()
@@ -216,7 +216,7 @@ impl Runner for SeededRunner {
                     .add_runner(&mut state, |body| threads.start_spare(body))
             });
         }
-        state.stats.spare_threads += 1;
+        state.stats.spare_threads = state.stats.spare_threads.wrapping_add(1);
         state.ledger.add(wait, true);
         let turn = self.new_turn();
         state.suspended.push(Suspended {

@@ -176,7 +176,12 @@ impl Engine {
             readers: Readers::new(),
             definitions: Buckets::default(),
             workspaces: Mutex::default(),
-            revision: 0,
+            // A debug build runs out of revisions at once, so the tests see it.
+            revision: if cfg!(debug_assertions) {
+                u32::MAX - 6
+            } else {
+                0
+            },
         }
     }
 

@@ -52,7 +52,9 @@ fn absurd_numbers_are_limited_or_refused() {
     let device = hosted(&Log::new(), usize::MAX);
     assert_eq!(device.parallelism(), 32_768);
     assert!(device.allocate_buffer(usize::MAX, 1).is_err());
-    assert!(device.allocate_buffer(isize::MAX as usize, 1).is_err());
+    // A 32-bit process has room for one.
+    let halves = [(); 2].map(|()| device.allocate_buffer(isize::MAX as usize, 1));
+    assert!(halves[usize::from(usize::BITS == 32)].is_err());
     assert!(CpuDevice::builder().threads(usize::MAX).build().is_err());
     #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
     assert!(CpuDevice::builder().stack_size(usize::MAX).build().is_err());

@@ -66,7 +66,8 @@ fn owned_items_combine_with_every_option() {
 )]
 fn results_that_no_memory_could_hold_are_a_clear_panic() {
     let device = pool(1);
-    let all = || device.parallel(0..usize::MAX / 16);
+    // A 32-bit process can be given all of the 2 GiB that one allocation may have.
+    let all = || device.parallel(0..usize::MAX / if usize::BITS == 32 { 2 } else { 16 });
     for message in [
         panic_message(|| all().map(|n| [n as u8; 8])),
         panic_message(|| all().costs(|_| 1).for_each(drop)),

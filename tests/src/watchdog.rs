@@ -12,9 +12,9 @@ pub const DEADLINE: Duration = Duration::from_secs(60);
 /// The stack on which graphs of any size must work.
 pub const SMALL_STACK: usize = 256 << 10;
 
-/// How deep the deepest graphs are: a million, or under a sanitizer what meets the deadline. Even
-/// that would overflow a small stack at three bytes a node.
-pub const DEEP: u32 = if cfg!(asyncrt_no_cache) {
+/// How deep the deepest graphs are: a million, or what meets the deadline under a sanitizer or an
+/// emulator. Even that would overflow a small stack at three bytes a node.
+pub const DEEP: u32 = if cfg!(asyncrt_no_cache) || option_env!("ASYNCRT_TEST_SHALLOW").is_some() {
     100_000
 } else {
     1_000_000

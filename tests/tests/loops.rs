@@ -330,6 +330,26 @@ fn a_panic_drops_each_finished_result_once() {
 }
 
 #[test]
+fn an_items_panic_resumes_though_a_finished_result_panics_when_dropped() {
+    struct Unwilling(usize);
+    impl Drop for Unwilling {
+        fn drop(&mut self) {
+            assert!(self.0 != 0, "bad result");
+        }
+    }
+    on_each_device(|device| {
+        for items in [vec![0, 1], vec![1, 0], numbers(100)] {
+            let make = |&item: &usize| {
+                assert!(item != 1, "bad item");
+                Unwilling(item)
+            };
+            let message = panic_message(|| drop(device.parallel_map(&items, make)));
+            assert_eq!(message, "bad item");
+        }
+    });
+}
+
+#[test]
 fn owned_items_are_dropped_once_whether_or_not_they_ran() {
     on_each_device(|device| {
         let drops = Drops::new();

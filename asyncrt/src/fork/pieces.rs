@@ -9,7 +9,7 @@ use super::cutoff::Cutoff;
 use super::pace::Pace;
 use super::slots::{self, Slots};
 use super::source::Source;
-use super::splitter::Splitter;
+use super::splitter::{Share, Splitter};
 use crate::DeviceRef;
 use crate::pool::context;
 
@@ -27,7 +27,7 @@ pub(super) fn map<I: Source, R: Send>(
 /// `step(state, index, item)` for each item, in order, or the error with the lowest index. Each
 /// piece gets its state from `init`.
 pub(super) fn try_map<I: Source, S, R: Send, E: Send>(
-    splitter: Splitter<'_>,
+    splitter: Splitter<'static>,
     items: I,
     init: impl Fn() -> S + Sync,
     step: impl Fn(&mut S, usize, I::Item) -> Result<R, E> + Sync,
@@ -36,21 +36,26 @@ pub(super) fn try_map<I: Source, S, R: Send, E: Send>(
         return Ok(Vec::new());
     }
     let body = Body {
+        splitter,
         cutoff: Cutoff::new(),
         init,
         step,
     };
     slots::collect(items.len(), |slots| {
-        let whole = Piece {
-            first: 0,
-            items,
-            slots,
-        };
-        splitter.start(|splitter| body.run(splitter, whole))
+        body.splitter.start(|share| {
+            let mut whole = Piece {
+                first: 0,
+                items,
+                slots,
+            };
+            body.run(share, &mut whole)?;
+            Ok(whole.slots)
+        })
     })
 }
 
 struct Body<N, F> {
+    splitter: Splitter<'static>,
     cutoff: Cutoff,
     init: N,
     step: F,
@@ -65,49 +70,68 @@ struct Piece<'id, I, R> {
 }
 
 impl<I: Source, R> Piece<'_, I, R> {
-    fn halve(mut self) -> (Self, Self) {
-        let half = self.items.len() / 2;
-        let (front, back) = self.items.split_at(half);
-        let back = Self {
-            first: self.first + half,
+    /// Keeps the first `keep` items, and returns the others.
+    #[inline]
+    fn split_off(&mut self, keep: usize) -> Self {
+        let back;
+        (self.items, back) = mem::replace(&mut self.items, I::empty()).split_at(keep);
+        Self {
+            first: self.first + keep,
             items: back,
-            slots: self.slots.split_off(half),
-        };
-        (
-            Self {
-                items: front,
-                ..self
-            },
-            back,
-        )
+            slots: self.slots.split_off(keep),
+        }
     }
 }
 
 impl<N: Sync, F: Sync> Body<N, F> {
-    /// Runs a piece. Its slots come back unfilled only if a lower index failed or some item
+    /// Runs a piece. Its slots are left unfilled only if a lower index failed or some item
     /// panicked, and then the caller has that to report.
-    fn run<'id, I: Source, S, R: Send, E: Send>(
+    fn run<I: Source, S, R: Send, E: Send>(
         &self,
-        mut splitter: Splitter<'_>,
-        mut piece: Piece<'id, I, R>,
-    ) -> Result<Slots<'id, R>, E>
+        mut share: Share<'_>,
+        piece: &mut Piece<'_, I, R>,
+    ) -> Result<(), E>
     where
         N: Fn() -> S,
         F: Fn(&mut S, usize, I::Item) -> Result<R, E>,
     {
-        if self.is_wanted(&piece) && !splitter.should_fork(piece.items.len()) {
+        if self.is_wanted(piece) && !self.splitter.should_fork(&mut share, piece.items.len()) {
             self.cutoff
-                .guard(|| self.run_until_fork(&mut splitter, &mut piece))?;
+                .guard(|| self.run_until_fork(&mut share, piece))?;
         }
-        if !self.is_wanted(&piece) {
-            return Ok(piece.slots);
+        if !self.is_wanted(piece) {
+            return Ok(());
         }
-        let (front, back) = piece.halve();
-        let (front, back) = splitter.fork(
-            |splitter| self.run(splitter, front),
-            |splitter| self.run(splitter, back),
+        let mut back = piece.split_off(piece.items.len() / 2);
+        let (front_ran, back_ran) = self.splitter.fork(
+            share,
+            |share| self.run(share, piece),
+            |share, moved| match moved {
+                true => self.run_moved(share, &mut back),
+                false => self.run(share, &mut back),
+            },
         );
-        Ok(front?.merge(back?))
+        front_ran.and(back_ran)?;
+        piece.slots.merge(back.slots);
+        Ok(())
+    }
+
+    /// Runs a piece that lies in another thread's frame. It works on one in its own, so that no item
+    /// writes to a cache line which that thread reads.
+    #[cold]
+    fn run_moved<I: Source, S, R: Send, E: Send>(
+        &self,
+        share: Share<'_>,
+        piece: &mut Piece<'_, I, R>,
+    ) -> Result<(), E>
+    where
+        N: Fn() -> S,
+        F: Fn(&mut S, usize, I::Item) -> Result<R, E>,
+    {
+        let mut own = piece.split_off(0);
+        self.run(share, &mut own)?;
+        piece.slots.merge(own.slots);
+        Ok(())
     }
 
     fn is_wanted<I: Source, R>(&self, piece: &Piece<'_, I, R>) -> bool {
@@ -119,7 +143,7 @@ impl<N: Sync, F: Sync> Body<N, F> {
     #[inline(never)]
     fn run_until_fork<I: Source, S, R, E>(
         &self,
-        splitter: &mut Splitter<'_>,
+        share: &mut Share<'_>,
         piece: &mut Piece<'_, I, R>,
     ) -> Result<(), E>
     where
@@ -130,13 +154,13 @@ impl<N: Sync, F: Sync> Body<N, F> {
         let mut pace = Pace::new(piece.items.len());
         if pace.is_one_by_one() {
             // With a constant length, a batch costs half the instructions.
-            return self.run_batches(splitter, piece, &mut state, 1, |_| {
+            return self.run_batches(share, piece, &mut state, 1, |_| {
                 context::let_outside_work_start();
                 1
             });
         }
         let first_batch = pace.batch(piece.items.len());
-        self.run_batches(splitter, piece, &mut state, first_batch, |left| {
+        self.run_batches(share, piece, &mut state, first_batch, |left| {
             pace.look_up();
             pace.batch(left)
         })
@@ -147,7 +171,7 @@ impl<N: Sync, F: Sync> Body<N, F> {
     #[inline]
     fn run_batches<I: Source, S, R, E>(
         &self,
-        splitter: &mut Splitter<'_>,
+        share: &mut Share<'_>,
         piece: &mut Piece<'_, I, R>,
         state: &mut S,
         mut count: usize,
@@ -167,7 +191,10 @@ impl<N: Sync, F: Sync> Body<N, F> {
             first += count;
             let left = items.len();
             count = next(left);
-            if left == 0 || !self.cutoff.allows(first) || splitter.should_fork_after_all(left) {
+            if left == 0
+                || !self.cutoff.allows(first)
+                || self.splitter.should_fork_after_all(share, left)
+            {
                 (piece.first, piece.items) = (first, items);
                 return Ok(());
             }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::cutoff::Cutoff;
 use super::pace::Pace;
-use super::splitter::Splitter;
+use super::splitter::{Share, Splitter};
 use crate::DeviceRef;
 use crate::probe::probe;
 
@@ -44,18 +44,20 @@ impl DeviceRef {
             return identity();
         }
         let tree = Tree {
+            splitter: Splitter::adaptive(self, range.len()),
             leaf: (range.len() / MIN_LEAVES).clamp(1, MAX_LEAF),
             cutoff: Cutoff::new(),
             item,
             combine,
         };
-        Splitter::adaptive(self, range.len())
-            .start(|splitter| tree.reduce(splitter, range, &mut None))
+        tree.splitter
+            .start(|share| tree.reduce(share, range, &mut None))
             .expect("only a panic cuts a reduction short, and `join` resumes it")
     }
 }
 
 struct Tree<I, C> {
+    splitter: Splitter<'static>,
     /// Ranges up to this long are folded from the left. Longer ones are halved.
     leaf: usize,
     cutoff: Cutoff,
@@ -68,7 +70,7 @@ impl<R: Send, I: Fn(usize) -> R + Sync, C: Fn(R, R) -> R + Sync> Tree<I, C> {
     /// decides only whether two subtrees are offered to other threads, never their shape.
     fn reduce(
         &self,
-        mut splitter: Splitter<'_>,
+        mut share: Share<'_>,
         range: Range<usize>,
         pace: &mut Option<Pace>,
     ) -> Option<R> {
@@ -81,15 +83,16 @@ impl<R: Send, I: Fn(usize) -> R + Sync, C: Fn(R, R) -> R + Sync> Tree<I, C> {
         }
         let middle = range.start + range.len() / 2;
         let (front, back) = (range.start..middle, middle..range.end);
-        let (front, back) = if splitter.should_fork(range.len()) {
-            splitter.fork(
-                |splitter| self.reduce(splitter, front, pace),
-                |splitter| self.reduce(splitter, back, &mut None),
+        let (front, back) = if self.splitter.should_fork(&mut share, range.len()) {
+            self.splitter.fork(
+                share,
+                |share| self.reduce(share, front.clone(), pace),
+                |share, _| self.reduce(share, back.clone(), &mut None),
             )
         } else {
             (
-                self.reduce(splitter, front, pace),
-                self.reduce(splitter, back, pace),
+                self.reduce(share, front, pace),
+                self.reduce(share, back, pace),
             )
         };
         self.cutoff.guard(|| Some((self.combine)(front?, back?)))

@@ -9,13 +9,18 @@
 //! 3. Slots `start..filled` hold results, which that `Slots` owns. Slots `filled..end` hold none.
 
 use std::marker::PhantomData;
-use std::{mem, ptr};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{mem, ptr, thread};
+
+use crate::diagnostic::discard_panic;
 
 /// A run of a `Vec`'s slots, filled from the front. Dropping it drops the results that it holds.
+// With `filled` next to `end`, `merge` copies both by one load, which stalls on the last item's store.
+#[repr(C)]
 pub(super) struct Slots<'id, R> {
     buffer: *mut R,
-    start: usize,
     filled: usize,
+    start: usize,
     end: usize,
     id: PhantomData<fn(&'id ()) -> &'id ()>,
 }
@@ -101,12 +106,11 @@ impl<R> Slots<'_, R> {
     /// Takes over `back` if its results carry straight on from ours. If not, the loop was cut short
     /// and they are dropped.
     #[inline]
-    pub(super) fn merge(mut self, back: Self) -> Self {
+    pub(super) fn merge(&mut self, back: Self) {
         if self.filled == self.end && self.end == back.start {
             (self.filled, self.end) = (back.filled, back.end);
             mem::forget(back);
         }
-        self
     }
 }
 
@@ -114,9 +118,15 @@ impl<R> Drop for Slots<'_, R> {
     fn drop(&mut self) {
         // SAFETY: by rule 1 the buffer is alive, and by rule 3 we own these results. The `Vec`'s
         // length is still 0, so it will not drop them again.
-        unsafe {
+        let drop_results = || unsafe {
             let first = self.buffer.add(self.start);
             ptr::slice_from_raw_parts_mut(first, self.filled - self.start).drop_in_place();
+        };
+        if mem::needs_drop::<R>() && self.filled > self.start && thread::panicking() {
+            // An item's panic is on its way to the caller, and a second would abort the process.
+            catch_unwind(AssertUnwindSafe(drop_results)).unwrap_or_else(discard_panic);
+        } else {
+            drop_results();
         }
     }
 }

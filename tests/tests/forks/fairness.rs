@@ -1,5 +1,6 @@
 //! Work from outside starts while forks keep every worker busy.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
@@ -97,4 +98,34 @@ fn an_outside_task_starts_within_a_few_items_and_on_no_waiting_stack() {
             });
         }
     }
+}
+
+/// Only the thief can run a second half here, since the first waits for it.
+#[test]
+fn a_thief_starts_an_outside_task_before_its_victims_next_fork() {
+    watchdog(|| {
+        let owner = pool(2);
+        let device = owner.handle();
+        device.install(|| {
+            let stolen = |half: &(dyn Fn() + Sync)| {
+                let ran = AtomicBool::new(false);
+                let first = || {
+                    while !ran.load(Relaxed) {
+                        thread::yield_now();
+                    }
+                };
+                device.join(first, || (half(), ran.store(true, Relaxed)));
+            };
+            let started = Arc::new(AtomicUsize::new(0));
+            for round in 1..=50 {
+                stolen(&|| {
+                    let started = started.clone();
+                    let task = move || _ = started.fetch_add(1, Relaxed);
+                    thread::spawn(move || device.add_task(task)).join().unwrap();
+                });
+                stolen(&|| ());
+                assert_eq!(started.load(Relaxed), round);
+            }
+        });
+    });
 }

@@ -13,7 +13,7 @@ use std::ptr::NonNull;
 use super::cell::Cell;
 use super::destroy::{Last, destroy};
 use super::link::{Link, Waiter, Woken};
-use super::list::{InlineSpace, InlineWaiter};
+use super::list::{INLINE_WORDS, InlineSpace, InlineWaiter};
 use super::state::Word;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::probe::probe;
@@ -49,19 +49,23 @@ impl Claim {
         header.race_check.write();
         let mut links = word.pointer::<Link>();
         if word.has_inline() {
-            // SAFETY: the body is ours (rule 3), and the word says that the waiter is in it.
-            let InlineWaiter { vtable, closure } = unsafe { cell.body::<InlineWaiter>().read() };
-            let mut link = Link::task(vtable);
-            link.next = links;
-            let waiter = slab::allocate(Layout::new::<Waiter<InlineSpace>>()).cast();
-            // SAFETY: the memory is fresh, and has the layout that an inline waiter's table expects.
+            let inline = cell.body::<InlineWaiter>();
+            let waiter = slab::allocate(Layout::new::<Waiter<InlineSpace>>());
+            let waiter = waiter.cast::<Waiter<InlineSpace>>().as_ptr();
+            // SAFETY: the body is ours (rule 3), and the word says that the waiter is in it. The new
+            // memory is fresh, and has the layout that an inline waiter's table expects.
             unsafe {
-                waiter.write(Waiter {
-                    link,
-                    data: closure,
-                });
+                let mut link = Link::task((*inline).vtable);
+                link.next = links;
+                (&raw mut (*waiter).link).write(link);
+                for index in 0..INLINE_WORDS {
+                    // Volatile keeps the loads one word wide. A wider one would stall on the stores
+                    // that may have just written the closure's fields.
+                    let word = (&raw const (*inline).closure[index]).read_volatile();
+                    (&raw mut (*waiter).data[index]).write(word);
+                }
             }
-            links = waiter.as_ptr().cast();
+            links = waiter.cast();
         }
         Some(Self { cell, links })
     }

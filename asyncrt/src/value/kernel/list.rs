@@ -16,7 +16,8 @@ use super::node::VTable;
 use super::state::Word;
 
 /// The room for the inline waiter's closure.
-pub(in crate::value) type InlineSpace = MaybeUninit<[u64; 3]>;
+pub(in crate::value) type InlineSpace = [MaybeUninit<u64>; INLINE_WORDS];
+pub(super) const INLINE_WORDS: usize = 3;
 
 /// The first waiter, in the body. The completer moves it into a `Waiter<InlineSpace>` from the slab.
 #[repr(C)]

@@ -7,6 +7,7 @@ use super::cutoff::Cutoff;
 use super::pieces;
 use crate::DeviceRef;
 use crate::pool::context;
+use crate::sync::CachePadded;
 
 /// `step(state, index)` for each index of `costs`, in order, or the error with the lowest index.
 /// Workers take `grain` items at a time from a shared list, and each gets its state from `init`.
@@ -18,13 +19,14 @@ pub(super) fn try_map<S, R: Send, E: Send>(
     step: impl Fn(&mut S, usize) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, E> {
     let mut order: Vec<(_, usize)> = costs.map(Reverse).zip(0..).collect();
-    order.sort_unstable();
+    order.sort_by_key(|&(cost, _)| cost);
 
-    let (next, cutoff) = (AtomicUsize::new(0), Cutoff::new());
+    let (next, cutoff) = (CachePadded::new(AtomicUsize::new(0)), Cutoff::new());
     // ORDERING: Relaxed, since the counter only deals out distinct places in `order`.
     let take = || order.chunks(grain).nth(next.fetch_add(1, Relaxed));
-    let lanes = pieces::map(device, 0..device.lanes(order.len().div_ceil(grain)), |_| {
-        let (mut state, mut outcomes) = (None, Vec::new());
+    let count = device.lanes(order.len().div_ceil(grain));
+    let lanes = pieces::map(device, 0..count, |_| {
+        let (mut state, mut outcomes) = (None, Vec::with_capacity(order.len().div_ceil(count)));
         for &(_, index) in std::iter::from_fn(take).flatten() {
             if cutoff.allows(index) {
                 let outcome = cutoff.guard(|| step(state.get_or_insert_with(&init), index));
@@ -40,5 +42,9 @@ pub(super) fn try_map<S, R: Send, E: Send>(
     for (index, outcome) in lanes.into_iter().flatten() {
         outcomes[index] = Some(outcome);
     }
-    outcomes.into_iter().flatten().collect()
+    let mut results = Vec::with_capacity(outcomes.len());
+    for outcome in outcomes.into_iter().flatten() {
+        results.push(outcome?);
+    }
+    Ok(results)
 }

@@ -125,7 +125,9 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     /// Runs `f` as a task once all of `inputs` are ready, and returns the value that it will give.
     /// If any input failed, `f` is skipped and the result is the first error by position.
     ///
-    /// The scope does not end before an ordinary value among the inputs is ready.
+    /// The scope does not end, and abandons no promise, before an ordinary value among the inputs is
+    /// ready. If that value may itself need a forgotten promise of the scope, give it a
+    /// [time limit](DeviceRef::with_timeout): the scope cannot tell it from one that is only slow.
     #[inline]
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn compute_after<I: ScopedInputs<'scope>, R: Send + Sync + 'env>(

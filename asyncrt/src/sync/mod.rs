@@ -9,6 +9,8 @@ pub(crate) mod affinity;
 pub(crate) mod asymmetric_fence;
 #[cfg(loom)]
 pub(crate) mod model;
+#[allow(unsafe_code)]
+pub(crate) mod prefetch;
 #[cfg(not(loom))]
 mod real;
 pub(crate) mod spin_lock;

@@ -83,6 +83,8 @@ pub fn enter_plan<G: Build<Lists> + Build<Serial>>(
 pub struct Scoped<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     work: Work,
+    /// The list of inputs, which is used again for each node.
+    inputs: RefCell<Vec<ScopedValue<'scope, u64>>>,
 }
 
 impl<'scope> Flow for Scoped<'scope, '_> {
@@ -115,10 +117,12 @@ impl<'scope> Flow for Scoped<'scope, '_> {
 
     fn after_all(&self, inputs: impl Iterator<Item = Self::Node>) -> Self::Node {
         let work = self.work;
-        self.scope
-            .compute_after(inputs.collect::<Vec<_>>(), move |inputs| {
-                work.on(inputs.into_iter().copied().fold(0, u64::wrapping_add))
-            })
+        let mut list = self.inputs.borrow_mut();
+        list.clear();
+        list.extend(inputs);
+        self.scope.compute_after(&list[..], move |inputs| {
+            work.on(inputs.into_iter().copied().fold(0, u64::wrapping_add))
+        })
     }
 }
 
@@ -131,7 +135,12 @@ where
     field.enter(who, pools::asyncrt, move |device| {
         timed(expected, || {
             device.scope(|scope| {
-                let last = graph.build(&Scoped { scope, work });
+                let inputs = RefCell::default();
+                let last = graph.build(&Scoped {
+                    scope,
+                    work,
+                    inputs,
+                });
                 *scope.wait(last).expect("the graph failed")
             })
         })

@@ -198,7 +198,7 @@ fn a_scoped_consumer_against_its_input() {
     });
 }
 
-/// Whichever thread counts last queues the node, and a reader polls an input meanwhile.
+/// Whichever thread finds both ready queues the node, and a reader polls an input meanwhile.
 #[test]
 fn two_inputs_of_a_scoped_value() {
     bounded(1, || {
@@ -282,7 +282,7 @@ fn read_after<'s, const N: usize>(
     s.compute_after((failed, inputs), move |_| drop(reader))
 }
 
-/// Whichever of the three counts last sees what was done before each input became ready.
+/// Whichever of the three finds no input left to watch sees what was done before each input became ready.
 #[test]
 fn a_scoped_consumer_against_two_inputs() {
     bounded(2, || {

@@ -1,6 +1,7 @@
 //! Values in a scope.
 
 use std::sync::OnceLock;
+use std::time::Duration;
 use std::{mem, thread};
 
 use asyncrt::{AsyncValueRef, CpuDevice, ErrorKind, ScopedValue};
@@ -217,6 +218,68 @@ fn ordinary_values_are_inputs_and_hold_the_scope_open() {
         });
         assert_eq!(seen.get(), Some(&7));
     });
+}
+
+#[test]
+fn a_promise_that_an_ordinary_input_s_consumer_holds_is_not_abandoned() {
+    on_each_pool(|device| {
+        let (asked, seen) = (Gate::new(), OnceLock::new());
+        let (promise, slow) = AsyncValueRef::promise(device);
+        thread::scope(|threads| {
+            threads.spawn(|| {
+                asked.wait();
+                thread::sleep(Duration::from_millis(20));
+                promise.emplace(7);
+            });
+            device.scope(|s| {
+                let (held, value) = s.promise();
+                s.compute_after(slow, |&n| held.emplace(n));
+                s.compute_after(value, |&n| seen.set(n));
+                asked.open();
+            });
+        });
+        assert_eq!(seen.get(), Some(&7));
+    });
+}
+
+#[test]
+fn a_time_limit_ends_a_scope_whose_ordinary_input_needs_its_forgotten_promise() {
+    on_each_pool(|device| {
+        let (promise, ordinary) = AsyncValueRef::<u8>::promise(device);
+        let limited = device.with_timeout(ordinary.clone(), Duration::from_millis(5));
+        device.scope(|s| {
+            let (forgotten, never) = s.promise::<u8>();
+            mem::forget(forgotten);
+            s.compute_after(never, |&n| promise.emplace(n));
+            s.compute_after(&limited, |n| n + 1);
+        });
+        assert_eq!(error_kind(device.wait(&limited)), ErrorKind::TimedOut);
+        assert_eq!(error_kind(device.wait(&ordinary)), ErrorKind::Abandoned);
+    });
+}
+
+/// One input is deeper than the others, and so is watched first, and one is given twice.
+#[test]
+fn a_consumer_runs_after_the_last_of_its_inputs_in_every_order() {
+    let device = CpuDevice::builder().single_threaded().build().unwrap();
+    for mut order in 0..24 {
+        let runs = Counter::new();
+        device.scope(|s| {
+            let (mut promises, values): (Vec<_>, Vec<_>) = (0..4).map(|_| s.promise()).unzip();
+            let deep = s.compute_after(values[1], |&n: &u32| n);
+            let inputs = [values[0], deep, values[2], values[0], values[3]];
+            let sum = s.compute_after(&inputs[..], |all| {
+                (runs.bump(), all.into_iter().sum::<u32>()).1
+            });
+            while let left @ 1.. = promises.len() {
+                assert!(!sum.is_ready());
+                promises.remove(order % left).emplace(3);
+                order /= left;
+            }
+            assert_eq!(s.wait(sum).unwrap(), &15);
+        });
+        assert_eq!(runs.get(), 1);
+    }
 }
 
 #[test]

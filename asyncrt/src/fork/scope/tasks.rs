@@ -82,6 +82,8 @@ pub(in crate::fork) struct Tasks {
     offered: AtomicBool,
     /// Whether a push should wake the owner. ORDERING: Relaxed, with those same fences.
     asleep: AtomicBool,
+    /// Whether `state` has a panic. ORDERING: Relaxed, as it is read once the scope has finished.
+    panicked: AtomicBool,
     /// The device of the worker that the owner is, and its index if that is this scope's device.
     owners_device: DeviceId,
     owners_index: Option<usize>,
@@ -142,6 +144,7 @@ impl Tasks {
             parallel: device.runs_unattended(),
             offered: AtomicBool::new(false),
             asleep: AtomicBool::new(false),
+            panicked: AtomicBool::new(false),
             owners_device,
             owners_index: home.as_ref().and_then(|_| device.worker_index()),
             home,
@@ -171,7 +174,8 @@ impl Tasks {
         }
         // What is left here has been finished by others, and may hold this scope in turn.
         while self.inbox.take_from(0).is_some() {}
-        let panic = self.state.lock().panic.take();
+        let take = || self.state.lock().panic.take();
+        let panic = self.panicked.load(Relaxed).then(take)?;
         panic.map(|(_, panic)| panic)
     }
 
@@ -377,6 +381,7 @@ impl Tasks {
 
     #[cold]
     pub(in crate::fork) fn keep_panic(&self, number: u64, panic: Panic) {
+        self.panicked.store(true, Relaxed);
         let mut panic = Some((number, panic));
         let mut state = self.state.lock();
         if state.panic.as_ref().is_none_or(|(kept, _)| number < *kept) {

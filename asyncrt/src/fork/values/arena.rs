@@ -3,9 +3,15 @@
 use std::alloc::{self, Layout};
 use std::ptr::{self, NonNull};
 
+use smallvec::SmallVec;
+
+use crate::sync::prefetch::prefetch;
+
 /// Each chunk is twice as large as the last, within these bounds.
 const FIRST_CHUNK: usize = 1 << 10;
 const LARGEST_CHUNK: usize = 1 << 20;
+/// How far ahead of itself an allocation fetches memory, which its user's next lock would wait for.
+const AHEAD: usize = 1024;
 
 /// Something in an arena, and the function that drops it.
 pub(super) type Destructor = (NonNull<u8>, unsafe fn(NonNull<u8>));
@@ -14,7 +20,7 @@ pub(super) struct Arena {
     /// The unused part of the newest chunk.
     next: *mut u8,
     left: usize,
-    chunks: Vec<(NonNull<u8>, Layout)>,
+    chunks: SmallVec<[(NonNull<u8>, Layout); 1]>,
     /// The arena only keeps the list. Its owner runs them.
     pub(super) destructors: Vec<Destructor>,
 }
@@ -27,7 +33,7 @@ impl Arena {
         Self {
             next: ptr::null_mut(),
             left: 0,
-            chunks: Vec::new(),
+            chunks: SmallVec::new(),
             destructors: Vec::new(),
         }
     }
@@ -43,7 +49,9 @@ impl Arena {
         let start = self.next.wrapping_add(padding);
         self.next = start.wrapping_add(layout.size());
         self.left -= padding + layout.size();
-        NonNull::new(start).expect("a block that has a size lies in a chunk")
+        prefetch(start.wrapping_add(AHEAD));
+        prefetch(start.wrapping_add(AHEAD + 64));
+        NonNull::new(start).expect("memory that has a size lies in a chunk")
     }
 
     /// Starts a chunk that begins with room for `first`.

@@ -156,8 +156,9 @@ impl<'scope, I: ScopedInputs<'scope> + Clone> ScopedInputs<'scope> for &[I] {
 impl<'scope, V, I: Hold<'scope, V> + Clone> Hold<'scope, Vec<V>> for &[I] {
     type Held = &'scope [I::Held];
 
+    #[inline]
     fn hold(self, store: &'scope Store) -> Self::Held {
-        self.to_vec().hold(store)
+        store.keep_all(self.iter().map(|input| input.clone().hold(store)))
     }
 }
 
@@ -170,7 +171,7 @@ impl<'scope, V, I: Hold<'scope, V>> Hold<'scope, Vec<V>> for Vec<I> {
 
     #[inline]
     fn hold(self, store: &'scope Store) -> Self::Held {
-        store.keep_all(self, |input| input.hold(store))
+        store.keep_all(self.into_iter().map(|input| input.hold(store)))
     }
 }
 

@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `arena` | memory that lasts until the scope ends |
-//! | `node` | a value's state, and the links to its consumers |
+//! | `node` | a value's state, and how its consumers wait for it |
 //! | `store` | making, running and completing values, and what is left at the end |
 //! | `handles` | [`ScopedValue`] and [`ScopedPromise`] |
 //! | `arrival` | an ordinary value as an input |

@@ -1,18 +1,23 @@
-//! A scoped value's state, and the links by which its consumers wait for it.
+//! A scoped value's state, and how its consumers wait for it.
 //!
-//! A *node* is one block of its scope's arena: a [`Link`] for each input, a [`Head`], the payload,
+//! A *node* is one allocation in its scope's arena: a pointer to each input, a [`Head`], the payload,
 //! and the closure that computes it. Nothing is freed before the scope ends, so nothing is counted.
+//!
+//! A node *watches* one pending input at a time: it is on that input's list, and the input's
+//! completer moves it on to the next that is pending. It starts with the deepest, which is likely to
+//! be ready last, and then goes through them all from the last to the first. So an input that is
+//! ready by its turn costs one load, and no edge has a link or touches a counter.
 //!
 //! | State word | Meaning | Next |
 //! |---|---|---|
-//! | null, or a link | pending, with these consumers | a consumer adds its link; the completer swaps |
+//! | null, or a node | pending, with these watchers | a watcher adds itself; the completer swaps |
 //! | 1 | the payload is written | |
 //! | an error's address + 1 | failed | |
 //!
 //! Rules:
 //!
-//! 1. `missing` counts the inputs that are not yet known to be ready. Exactly one thread sees the
-//!    last go, and the node is then that thread's to run or to [offer](Node::offer).
+//! 1. A node belongs to its maker until it watches an input, and next to that input's completer.
+//!    The thread that finds no input left to watch runs it, or [offers](Node::offer) it.
 //! 2. An offered node, or a promise, belongs to the one thread that [claims](Node::claim) it.
 //! 3. Only the thread that a node belongs to touches its closure, writes its payload and completes
 //!    it, in that order. From then on the payload is only read, until the scope ends.
@@ -24,24 +29,31 @@ use std::ptr::{self, NonNull};
 use std::slice;
 
 use crate::diagnostic::Diagnostic;
+use crate::sync::prefetch::prefetch;
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicPtr, AtomicU32, RaceCheck, Relaxed, Release};
 
 const READY: usize = 1;
-const _: () = assert!(align_of::<Link>() > READY && align_of::<Diagnostic>() > READY);
+const _: () = assert!(align_of::<Head>() > READY && align_of::<Diagnostic>() > READY);
 
 /// Takes the node's closure. If told to it calls that and writes the payload, and else drops it.
 pub(super) type Compute = unsafe fn(Node<'_>, bool) -> Result<(), Diagnostic>;
 
 #[repr(C)]
 pub(super) struct Head {
-    state: AtomicPtr<Link>,
+    state: AtomicPtr<Head>,
+    /// The next watcher of the same input. Only the thread that the node belongs to uses it.
+    next: Cell<*mut Head>,
+    /// How many of its first inputs have not had their turn. Only that thread uses this, too.
+    unseen: Cell<u32>,
+    race_check: RaceCheck,
+    inputs: u32,
     /// A promise has none, and nor has the node that stands for a blocking call.
     compute: Option<Compute>,
-    missing: AtomicU32,
-    inputs: u32,
     /// The newest blocking call that needs the node. ORDERING: Relaxed, as it only guides who tries
     /// to claim it.
     wanted_by: AtomicU32,
+    /// The longest chain of inputs before it, up to a limit. It only guides which input is watched first.
+    depth: u16,
     claimable: AtomicBool,
 }
 
@@ -52,16 +64,9 @@ pub(super) struct Value<T> {
     pub(super) payload: MaybeUninit<T>,
 }
 
-pub(super) struct Link {
-    /// Written by the consumer's maker until the link is listed, and then only read.
-    next: Cell<*mut Link>,
-    race_check: RaceCheck,
-    consumer: NonNull<Head>,
-    input: NonNull<Head>,
-}
-
-/// A node whose head and links are written, and stay so during `'a`.
+/// A node whose head and inputs are written, and stay so during `'a`.
 #[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
 pub struct Node<'a>(NonNull<Head>, PhantomData<&'a ()>);
 
 // SAFETY: its safe methods use only atomics, and fields that never change.
@@ -71,48 +76,63 @@ unsafe impl Sync for Node<'_> {}
 
 /// The bytes before the head of a node with that many inputs, whose head has that alignment.
 #[inline]
-pub(super) fn links_size(inputs: u32, align: usize) -> usize {
-    let size = (inputs as usize).checked_mul(size_of::<Link>());
-    (size.and_then(|size| size.checked_next_multiple_of(align))).expect("the links fit in memory")
+pub(super) fn inputs_size(inputs: u32, align: usize) -> usize {
+    let size = (inputs as usize).checked_mul(size_of::<Node<'_>>());
+    (size.and_then(|size| size.checked_next_multiple_of(align))).expect("the inputs fit in memory")
+}
+
+/// Starts fetching a head, if there is one, and the inputs and closure on either side of it.
+#[inline]
+fn prefetch_around(head: *mut Head) {
+    if !head.is_null() && !cfg!(loom) {
+        for offset in [0, -64, 64] {
+            prefetch(head.wrapping_byte_offset(offset));
+        }
+    }
 }
 
 impl<'a> Node<'a> {
-    /// Writes a pending node's head, and a link for each node that `inputs` gives.
+    /// Writes a pending node's head, and each node that `inputs` gives. Returns it and its deepest input.
     ///
     /// # Safety
-    /// `place` is unused memory for a head, with room for `count` links right before it, all in one
-    /// block that lasts for `'a`. `inputs` gives exactly `count` nodes.
+    /// `place` is unused memory for a head, with room for `count` nodes right before it, all in one
+    /// allocation that lasts for `'a`. `inputs` gives exactly `count` nodes.
     #[inline]
     pub(super) unsafe fn new(
         place: NonNull<u8>,
         compute: Option<Compute>,
         count: u32,
         inputs: impl FnOnce(&mut dyn FnMut(Self)),
-    ) -> Self {
-        let consumer = place.cast::<Head>();
+    ) -> (Self, Option<Self>) {
+        let this = place.cast::<Head>();
+        let (mut deepest, mut depth) = (None, 0);
+        // SAFETY: the caller gives us the place of the inputs.
+        let mut slot = unsafe { place.cast::<Self>().sub(count as usize) };
+        inputs(&mut |input| {
+            // SAFETY: there is a slot for each input, and the head's place follows the last.
+            unsafe {
+                slot.write(input);
+                slot = slot.add(1);
+            }
+            let through = input.head().depth.saturating_add(1);
+            if through >= depth {
+                (deepest, depth) = (Some(input), through);
+            }
+        });
         let head = Head {
             state: AtomicPtr::new(ptr::null_mut()),
-            compute,
-            missing: AtomicU32::new(count),
+            next: Cell::new(ptr::null_mut()),
+            unseen: Cell::new(count),
+            race_check: RaceCheck::new(),
             inputs: count,
+            compute,
             wanted_by: AtomicU32::new(0),
+            depth,
             claimable: AtomicBool::new(false),
         };
-        // SAFETY: the caller gives us the head's place and that of the links, and we write each once.
-        unsafe {
-            consumer.write(head);
-            let mut link = place.cast::<Link>().sub(count as usize);
-            inputs(&mut |input| {
-                link.write(Link {
-                    next: Cell::new(ptr::null_mut()),
-                    race_check: RaceCheck::new(),
-                    consumer,
-                    input: input.0,
-                });
-                link = link.add(1);
-            });
-        }
-        Self(consumer, PhantomData)
+        // SAFETY: the caller gives us the head's place.
+        unsafe { this.write(head) };
+        (Self(this, PhantomData), deepest)
     }
 
     /// # Safety
@@ -141,20 +161,15 @@ impl<'a> Node<'a> {
 
     #[inline]
     fn head(self) -> &'a Head {
-        // SAFETY: `new` wrote it, it lasts for `'a`, and only its atomics ever change.
+        // SAFETY: `new` wrote it, it lasts for `'a`, and only its atomics and cells ever change.
         unsafe { self.0.as_ref() }
     }
 
     #[inline]
-    fn links(self) -> &'a [Link] {
+    pub(super) fn inputs(self) -> &'a [Self] {
         let count = self.head().inputs as usize;
-        // SAFETY: `new` wrote this many right before the head, and only their cells ever change.
-        unsafe { slice::from_raw_parts(self.0.cast::<Link>().sub(count).as_ptr(), count) }
-    }
-
-    #[inline]
-    pub(super) fn inputs(self) -> impl DoubleEndedIterator<Item = Self> {
-        (self.links().iter()).map(|link| Self(link.input, PhantomData))
+        // SAFETY: `new` wrote this many right before the head, and they never change.
+        unsafe { slice::from_raw_parts(self.0.cast::<Self>().sub(count).as_ptr(), count) }
     }
 
     #[inline]
@@ -179,32 +194,38 @@ impl<'a> Node<'a> {
             .then(|| unsafe { error.cast::<Diagnostic>().as_ref() }.map_or(Ok(()), Err))
     }
 
-    /// Lists the node with each of its inputs. Returns true if they are all ready, and the node is
-    /// the caller's by rule 1.
+    /// Watches `first`, or else the next input that is pending. Returns true if there is none, and
+    /// the node is still the caller's.
     ///
     /// # Safety
-    /// The caller made the node, has written all of it, and calls this once.
+    /// All of the node is written, and it belongs to the caller by rule 1.
     #[inline]
-    pub(super) unsafe fn subscribe(self) -> bool {
-        let is_ready = |link: &&Link| !Self(link.input, PhantomData).list(link);
-        let ready = self.links().iter().filter(is_ready).count() as u32;
-        // ORDERING: Release hands what we have seen of ready inputs to whoever counts last, and
-        // Acquire meets the other inputs' decrements.
-        ready == self.head().inputs
-            || (ready > 0 && self.head().missing.fetch_sub(ready, AcqRel) == ready)
+    pub(super) unsafe fn watch_next(self, first: Option<Self>) -> bool {
+        self.head().race_check.write();
+        let unseen = self.head().unseen.get();
+        // SAFETY: the node is the caller's, and we stop as soon as it watches an input.
+        let watch = |input, unseen| unsafe { self.watch(input, unseen) };
+        let mut rest = self.inputs()[..unseen as usize].iter().enumerate().rev();
+        !(first.is_some_and(|first| watch(first, unseen))
+            || rest.any(|(position, &input)| watch(input, position as u32)))
     }
 
-    /// Adds `link` to the consumers, unless this node is ready. Returns whether it did.
+    /// Gives the node to the completer of `input`, unless that is ready. Returns whether it did.
+    ///
+    /// # Safety
+    /// All of the node is written, and it belongs to the caller. The caller has seen all inputs but
+    /// `input` and the first `unseen` ready.
     #[inline]
-    fn list(self, link: &Link) -> bool {
-        let state = &self.head().state;
+    unsafe fn watch(self, input: Self, unseen: u32) -> bool {
+        let (head, state) = (self.head(), &input.head().state);
         // ORDERING: both Acquires meet the Release in `complete`, for when we find it ready. Release
-        // hands the link and its node to the Acquire there.
+        // hands the node, and the inputs that were found ready, to the Acquire there.
         let mut newest = state.load(Acquire);
         while newest.addr() & READY == 0 {
-            link.race_check.write();
-            link.next.set(newest);
-            match state.compare_exchange(newest, ptr::from_ref(link).cast_mut(), Release, Acquire) {
+            head.race_check.write();
+            head.next.set(newest);
+            head.unseen.set(unseen);
+            match state.compare_exchange(newest, self.0.as_ptr(), Release, Acquire) {
                 Ok(_) => return true,
                 Err(state) => newest = state,
             }
@@ -212,8 +233,21 @@ impl<'a> Node<'a> {
         false
     }
 
-    /// Makes the node ready, and gives `ready` each consumer that is the caller's by rule 1, the
-    /// newest first.
+    /// Starts fetching the node, which in a large graph has left the cache since it was made.
+    #[inline]
+    pub(super) fn prefetch(self) {
+        prefetch_around(self.0.as_ptr());
+    }
+
+    /// Starts fetching the newest watcher, so that it arrives while the node computes.
+    #[inline]
+    pub(super) fn prefetch_watcher(self) {
+        // ORDERING: Relaxed, as nothing is read through it.
+        prefetch_around(self.head().state.load(Relaxed));
+    }
+
+    /// Makes the node ready, and moves its watchers on. It gives `ready` each that has no input left
+    /// to watch, the newest first, and those are then the caller's.
     ///
     /// # Safety
     /// The node belongs to the caller, which calls this once. On success its payload is written.
@@ -226,22 +260,19 @@ impl<'a> Node<'a> {
         let error = outcome.err().map_or(ptr::null(), ptr::from_ref);
         let state = error
             .cast_mut()
-            .cast::<Link>()
+            .cast::<Head>()
             .map_addr(|address| address | READY);
-        // ORDERING: Release hands the payload or error to `outcome` and `list`. Acquire meets the
-        // Release in `list`, so that we may read the links.
+        // ORDERING: Release hands the payload or error to `outcome` and `watch`. Acquire meets
+        // the Release in `watch`, which hands us the watchers.
         let mut next = self.head().state.swap(state, AcqRel);
-        // SAFETY: the node was pending, so its state was a list of links, which last for `'a`. Their
-        // makers wrote them before listing them, and never after.
-        while let Some(link) = unsafe { next.as_ref() } {
-            link.race_check.read();
-            next = link.next.get();
-            let consumer = Self(link.consumer, PhantomData);
-            let missing = &consumer.head().missing;
-            // ORDERING: each decrement releases an input, and the last thread acquires them all, by
-            // either step. If the count is 1 it is ours, and nobody needs to see it fall.
-            if missing.load(Acquire) == 1 || missing.fetch_sub(1, AcqRel) == 1 {
-                ready(consumer);
+        // The node was pending, so its state was a list of nodes, which last for `'a`.
+        while let Some(watcher) = NonNull::new(next).map(|head| Self(head, PhantomData)) {
+            watcher.head().race_check.read();
+            next = watcher.head().next.get();
+            prefetch_around(next);
+            // SAFETY: a node is written before it watches, and the swap made this one ours.
+            if unsafe { watcher.watch_next(None) } {
+                ready(watcher);
             }
         }
     }
@@ -261,9 +292,10 @@ impl<'a> Node<'a> {
     pub(super) fn claim(self) -> bool {
         // ORDERING: Acquire meets the Release in `offer`. A failure leads to no data.
         let claimable = &self.head().claimable;
-        claimable
-            .compare_exchange(true, false, Acquire, Relaxed)
-            .is_ok()
+        // Whoever queued or found the node has seen it offered, so a load that says no is final. It
+        // spares a task that comes too late the write.
+        claimable.load(Relaxed)
+            && (claimable.compare_exchange(true, false, Acquire, Relaxed)).is_ok()
     }
 
     /// Whether a claim seems likely to succeed.

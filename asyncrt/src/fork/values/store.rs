@@ -2,8 +2,8 @@
 //!
 //! A node's inputs are older than it is, and ordinary values hold the scope open until they arrive.
 //! So if a scope has run dry with nodes pending, they all wait for promises, and failing those runs
-//! or drops every closure that is left. An ordinary input that itself needs a forgotten promise of
-//! the scope never arrives, so that scope does not end.
+//! or drops every closure that is left. No promise is failed while an ordinary input is awaited, as
+//! the closure that it starts may hold that promise: nothing tells who holds one.
 
 use std::alloc::Layout;
 use std::mem::{self, ManuallyDrop};
@@ -12,7 +12,7 @@ use std::ptr::NonNull;
 use std::sync::OnceLock;
 
 use super::arena::{Arena, Destructor};
-use super::node::{Compute, Node, Value, links_size};
+use super::node::{Compute, Node, Value, inputs_size};
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::fork::scope::{Job, Tasks};
 use crate::pool::{Signal, context};
@@ -30,8 +30,10 @@ pub struct Store {
     pub(super) tasks: Arc<Tasks>,
     /// Whether any value has been made. ORDERING: Relaxed, as it is read once the scope has finished.
     used: AtomicBool,
+    /// ORDERING: Relaxed, as it carries no data, and blocked tasks poll it.
+    pub(super) body_returned: AtomicBool,
     /// One for each of the scope's queues.
-    owners: SpinLock<Local>,
+    owners: CachePadded<SpinLock<Local>>,
     helpers: OnceLock<Box<[CachePadded<SpinLock<Local>>]>>,
     pub(super) blocking: Mutex<Blocking>,
 }
@@ -49,7 +51,6 @@ pub(super) type GiveUp = Box<dyn FnOnce(&Diagnostic) + Send>;
 /// What matters only to threads that block.
 #[derive(Default)]
 pub(super) struct Blocking {
-    pub(super) body_returned: bool,
     /// The number of blocking calls so far, and of those that have returned.
     pub(super) calls: u32,
     pub(super) returned: usize,
@@ -100,7 +101,8 @@ impl Store {
         let store = Self {
             tasks,
             used: AtomicBool::new(false),
-            owners: Local::new(),
+            body_returned: AtomicBool::new(false),
+            owners: Local::new().into(),
             helpers: OnceLock::new(),
             blocking: Mutex::default(),
         };
@@ -129,11 +131,11 @@ impl Store {
 
     fn locals(&self) -> impl Iterator<Item = &SpinLock<Local>> {
         let helpers = self.helpers.get().into_iter().flatten();
-        std::iter::once(&self.owners).chain(helpers.map(|local| &**local))
+        std::iter::once(&*self.owners).chain(helpers.map(|local| &**local))
     }
 
     /// Makes a pending node that starts with a `Value<T>` and has the layout of `N`. Its payload is
-    /// dropped at the end, if it has one by then.
+    /// dropped at the end, if it has one by then. Returns it and its deepest input.
     ///
     /// # Safety
     /// `N` starts so, `T` outlives the scope, and `inputs` gives the same nodes each time.
@@ -142,23 +144,24 @@ impl Store {
         &'s self,
         compute: Option<Compute>,
         inputs: impl Fn(&mut dyn FnMut(Node<'s>)),
-    ) -> Node<'s> {
+    ) -> (Node<'s>, Option<Node<'s>>) {
         let mut count = 0_usize;
         inputs(&mut |_| count += 1);
         let count = u32::try_from(count).expect("a value has fewer than 2^32 inputs");
-        let links = links_size(count, align_of::<N>());
-        let layout = Layout::from_size_align(links.saturating_add(size_of::<N>()), align_of::<N>());
-        let layout = layout.expect("the links fit in memory");
+        let before = inputs_size(count, align_of::<N>());
+        let layout =
+            Layout::from_size_align(before.saturating_add(size_of::<N>()), align_of::<N>());
+        let layout = layout.expect("the inputs fit in memory");
 
         let mut local = self.local().lock();
-        // SAFETY: the block has `links` bytes, and then room for an `N`.
-        let place = unsafe { local.arena.allocate(layout).add(links) };
+        // SAFETY: the memory has `before` bytes, and then room for an `N`.
+        let place = unsafe { local.arena.allocate(layout).add(before) };
         if mem::needs_drop::<T>() {
             local.arena.destructors.push((place, drop_payload::<T>));
         }
         drop(local);
-        // SAFETY: the block is fresh and lasts as long as we do. An `N` starts with a head, which is
-        // aligned for links too, and we have just counted the inputs and left room for them.
+        // SAFETY: the memory is fresh and lasts as long as we do. An `N` starts with a head, which is
+        // aligned for inputs too, and we have just counted the inputs and left room for them.
         unsafe { Node::new(place, compute, count, inputs) }
     }
 
@@ -175,13 +178,14 @@ impl Store {
     ) -> Node<'s> {
         let compute = Some(Computed::<T, F>::compute as Compute);
         // SAFETY: a `Computed` starts with its value, and the caller promises the rest.
-        let node = unsafe { self.node::<T, Computed<T, F>>(compute, |visit| inputs(&held, visit)) };
+        let (node, deepest) =
+            unsafe { self.node::<T, Computed<T, F>>(compute, |visit| inputs(&held, visit)) };
         let work = ManuallyDrop::new(work(held, node));
-        // SAFETY: the node has this layout, and no other thread knows of it before `subscribe`,
+        // SAFETY: the node has this layout, and no other thread knows of it before `watch_next`,
         // which we call once and which says whether the node is then ours.
         unsafe {
             (&raw mut (*node.place().cast::<Computed<T, F>>().as_ptr()).work).write(work);
-            if node.subscribe() {
+            if node.watch_next(deepest) {
                 self.enqueue(node);
             }
         }
@@ -195,7 +199,7 @@ impl Store {
     /// `T` outlives the scope.
     pub(super) unsafe fn promise<T: Send + Sync>(&self, may_be_lost: bool) -> Node<'_> {
         // SAFETY: there are no inputs, and the caller answers for `T`.
-        let node = unsafe { self.node::<T, Value<T>>(None, |_| ()) };
+        let (node, _) = unsafe { self.node::<T, Value<T>>(None, |_| ()) };
         // SAFETY: we have just made it.
         unsafe { node.offer() };
         if may_be_lost {
@@ -206,44 +210,37 @@ impl Store {
     }
 
     /// Sets `signal` once all of `inputs` are ready.
-    ///
-    /// # Safety
-    /// `inputs` gives the same nodes each time.
-    pub(super) unsafe fn notify<'s>(
-        &'s self,
-        signal: &Arc<Signal>,
-        inputs: impl Fn(&mut dyn FnMut(Node<'s>)),
-    ) -> Node<'s> {
-        // SAFETY: the payload is never dropped, and the caller answers for `inputs`.
-        let node = unsafe { self.node::<&Signal, Value<&Signal>>(None, inputs) };
-        // SAFETY: the node has room for this, and no other thread knows of it before `subscribe`,
+    pub(super) fn notify<'s>(&'s self, signal: &Arc<Signal>, inputs: &[Node<'s>]) {
+        let inputs = |visit: &mut dyn FnMut(Node<'s>)| inputs.iter().copied().for_each(visit);
+        // SAFETY: the payload is never dropped, and a slice gives the same nodes each time.
+        let (node, deepest) = unsafe { self.node::<&Signal, Value<&Signal>>(None, inputs) };
+        // SAFETY: the node has room for this, and no other thread knows of it before `watch_next`,
         // which we call once. `keep` holds the signal until the scope ends.
         unsafe {
             node.payload::<&Signal>()
                 .write(&**self.keep(signal.clone()));
-            if node.subscribe() {
+            if node.watch_next(deepest) {
                 signal.set();
             }
         }
-        node
     }
 
-    /// Moves a list into the arena. So the thread that made the `Vec` frees it, which is far cheaper
+    /// Moves a list into the arena. So the thread that made a `Vec` frees it, which is far cheaper
     /// than leaving that to the one that runs the node.
     #[inline]
-    pub(super) fn keep_all<I, T: Copy>(&self, items: Vec<I>, mut map: impl FnMut(I) -> T) -> &[T] {
+    pub(super) fn keep_all<T: Copy>(&self, mut items: impl ExactSizeIterator<Item = T>) -> &[T] {
         let len = items.len();
         let layout = Layout::array::<T>(len).expect("the inputs fit in memory");
         let place = match layout.size() {
             0 => NonNull::<T>::dangling(),
             _ => self.local().lock().arena.allocate(layout).cast(),
         };
-        for (at, item) in items.into_iter().enumerate() {
-            let item = map(item);
-            // SAFETY: the block is fresh and has room for `len` of these, and `at` is below that.
+        for at in 0..len {
+            let item = items.next().expect("the list knows its length");
+            // SAFETY: the memory is fresh and has room for `len` of these, and `at` is below that.
             unsafe { place.add(at).write(item) };
         }
-        // SAFETY: all `len` are written and never change, and the block lasts as long as we do.
+        // SAFETY: all `len` are written and never change, and the memory lasts as long as we do.
         unsafe { std::slice::from_raw_parts(place.as_ptr(), len) }
     }
 
@@ -255,7 +252,7 @@ impl Store {
         // SAFETY: `finish` calls it once, when nothing borrows the item any more.
         let destructor: Destructor = (place, |place| unsafe { place.cast::<T>().drop_in_place() });
         local.arena.destructors.push(destructor);
-        // SAFETY: the block is fresh, has this layout, and lasts as long as we do.
+        // SAFETY: the memory is fresh, has this layout, and lasts as long as we do.
         unsafe {
             place.cast::<T>().write(item);
             place.cast::<T>().as_ref()
@@ -274,6 +271,7 @@ impl Store {
         let job = unsafe {
             node.offer();
             Job::new(move || {
+                node.prefetch();
                 if node.claim() {
                     self.carry_on(node);
                 }
@@ -310,7 +308,11 @@ impl Store {
     /// The node is one of ours that a closure computes. It belongs to the caller, and has not run.
     #[inline]
     pub(super) unsafe fn run<'s>(&'s self, node: Node<'s>, ready: impl FnMut(Node<'s>)) {
-        let failed = node.inputs().find_map(|input| input.outcome()?.err());
+        node.prefetch_watcher();
+        let failed = node
+            .inputs()
+            .iter()
+            .find_map(|input| input.outcome()?.err());
         let compute = node.compute().expect("only a node with a closure is run");
         // SAFETY: the node is the caller's and has not run, and `compute` is that of its type.
         let outcome = match unsafe { compute(node, failed.is_none()) } {
@@ -374,7 +376,7 @@ impl Store {
     }
 
     pub(in crate::fork) fn note_body_returned(&self) {
-        self.blocking.lock().body_returned = true;
+        self.body_returned.store(true, Relaxed);
     }
 
     /// For the owner, after the body: waits by `wait_for_tasks` until every value is ready, and then

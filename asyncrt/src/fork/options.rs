@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::items::LoopItems;
 use super::source::Source;
-use super::splitter::Splitter;
+use super::splitter::{self, Splitter};
 use super::{by_cost, pieces};
 use crate::DeviceRef;
 use crate::probe::probe;
@@ -85,7 +85,7 @@ impl<I: LoopItems, S> Loop<I, S> {
     #[cfg_attr(feature = "profile", track_caller)]
     fn run<T, R: Send, E: Send>(
         self,
-        splitter: fn(DeviceRef, usize) -> Splitter<'static>,
+        splitter: splitter::Kind,
         init: impl Fn(&S) -> T + Sync,
         step: impl Fn(&mut T, I::Item) -> Result<R, E> + Sync,
     ) -> Result<Vec<R>, E>

@@ -6,8 +6,9 @@ use super::inputs::apply;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result, unless_failed};
 use crate::probe::probe;
 use crate::task::{boxed_if_large, catch};
+use crate::value::nodes::flat_map::resolve_after;
 use crate::value::probes::observed;
-use crate::value::{AsyncValueRef, Payload, Unresolved, nodes, waiters};
+use crate::value::{AsyncValueRef, Payload, Unresolved, nodes};
 
 #[inline]
 fn map<T: Payload, U: Payload>(
@@ -37,16 +38,18 @@ fn flat_map<T: Payload, U: Payload>(
     f: impl FnOnce(&T) -> AsyncValueRef<U> + Send + 'static,
 ) {
     probe!(let result = producer.value().address());
-    let waiter = |input: AsyncValueRef<T>| match catch(|| apply(input, |payload| Ok(f(payload)))) {
+    let waiter = |(input, producer): (AsyncValueRef<T>, Unresolved)| match catch(|| {
+        apply(input, |payload| Ok(f(payload)))
+    }) {
         Ok(Ok(target)) => producer.resolve(target.into()),
         Ok(Err(error)) | Err(error) => producer.fail(error),
     };
     probe!(if crate::probe::is_on(input.device()) {
         let (receipt, waiter) = crate::value::probes::after(input.device(), input, _site, waiter);
         receipt.resolves(result);
-        return waiters::then(input, waiter);
+        return resolve_after(input, producer, waiter);
     });
-    waiters::then(input, waiter);
+    resolve_after(input, producer, waiter);
 }
 
 impl<T: Send + Sync + 'static> AsyncValueRef<T> {

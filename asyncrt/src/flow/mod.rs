@@ -1,6 +1,7 @@
 //! Dataflow: making values from tasks and from other values, and waiting for them.
 
 mod blocking;
+mod first;
 mod future;
 mod inputs;
 mod map;

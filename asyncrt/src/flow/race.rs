@@ -1,132 +1,32 @@
-//! Joins that need not wait for every input: one that fails as soon as any input does, and one that
-//! takes the first to be ready.
+//! Inputs, and perhaps a timer, of which any one may decide a result.
 
 use std::mem;
-use std::task::{Wake, Waker};
+use std::time::Duration;
 
-use super::inputs::{Inputs, apply};
 use super::split::HandleList;
-use super::unwanted::{self, Relay};
+use super::unwanted::{self, Consumer};
 use crate::device::DeviceRef;
-use crate::diagnostic::{Diagnostic, Result, unless_failed};
-use crate::pool::{Urgency, context};
-use crate::probe::probe;
-use crate::sync::{Arc, Mutex};
-use crate::task::{Runnable, boxed_if_large, catch};
-use crate::value::{AnyAsyncValueRef, AsyncValueRef, Receiver, Unresolved};
+use crate::diagnostic::{Diagnostic, ErrorKind, Result};
+use crate::pool::{Alarm, Urgency, context};
+use crate::sync::{Arc, Mutex, MutexGuard};
+use crate::task::{Runnable, catch};
+use crate::value::waiters::{Relay, relay_waker};
+use crate::value::{AnyAsyncValueRef, Receiver, Unresolved};
 
-impl DeviceRef {
-    /// As [`spawn_after`](Self::spawn_after), but fails as soon as any input does.
-    ///
-    /// The error is the first in time, not by position, so which one it is can differ from run to
-    /// run. The other inputs' work goes on, and the join lets go of them.
-    ///
-    /// ```
-    /// use asyncrt::{AsyncValueRef, CpuDevice};
-    ///
-    /// let device = CpuDevice::new()?;
-    /// let (_promise, slow) = AsyncValueRef::<u32>::promise(&device);
-    /// let broken = device.try_spawn::<u32>(|| Err("no such file".into()));
-    /// let sum = device.spawn_after_fail_fast((slow, broken), |(a, b)| a + b);
-    /// assert_eq!(device.wait(&sum).unwrap_err().message(), "no such file");
-    /// # Ok::<(), asyncrt::Diagnostic>(())
-    /// ```
-    #[cfg_attr(feature = "profile", track_caller)]
-    pub fn spawn_after_fail_fast<I, R>(
-        self,
-        inputs: I,
-        f: impl FnOnce(I::Values<'_>) -> R + Send + 'static,
-    ) -> AsyncValueRef<R>
-    where
-        I: Inputs + Send + 'static,
-        R: Send + Sync + 'static,
-    {
-        let f = Box::new(f);
-        self.try_spawn_after_fail_fast(inputs, |values| Ok(f(values)))
-    }
+/// The producer of a value that needs all of the inputs.
+pub(super) trait Join: Send {
+    /// A value that nothing but `finish` or a drop completes.
+    fn result(&self) -> &AnyAsyncValueRef;
 
-    /// As [`spawn_after_fail_fast`](Self::spawn_after_fail_fast), for a task that can fail.
-    #[cfg_attr(feature = "profile", track_caller)]
-    pub fn try_spawn_after_fail_fast<I, R>(
-        self,
-        inputs: I,
-        f: impl FnOnce(I::Values<'_>) -> Result<R> + Send + 'static,
-    ) -> AsyncValueRef<R>
-    where
-        I: Inputs + Send + 'static,
-        R: Send + Sync + 'static,
-    {
-        let (promise, value) = AsyncValueRef::promise(self);
-        probe!(let task = crate::value::probes::producer(&value));
-        let mut handles = HandleList::new();
-        let shape = inputs.split(&mut handles);
-        let finish: Compute = boxed_if_large!(f, shape, promise => Box::new(move |outcome: Result<Outcome>| {
-            let compute = |ready: HandleList| {
-                let inputs = I::rejoin(shape, &mut ready.into_iter());
-                probe!(crate::value::probes::consumed(self, &inputs));
-                apply(inputs, f)
-            };
-            let ready = outcome.and_then(|outcome| match outcome {
-                Outcome::Won(failed) => Err(failed.error()),
-                Outcome::AllReady(ready) => Ok(ready),
-            });
-            promise.complete(catch(|| unless_failed(ready, compute)).and_then(|result| result));
-        }) as Compute);
-        probe!(let finish: Compute = match task {
-            Some(mut task) => Box::new(move |outcome| task.run(|| finish(outcome))),
-            None => finish,
-        });
-        Race::start(self, handles, Finish::FailFast(finish));
-        value
-    }
-
-    /// A value with the outcome of whichever of `values` is ready first, be that a payload or an
-    /// error. Of those that are ready already, the first by position wins.
-    ///
-    /// The others' work goes on, and the race lets go of them before its result is ready. To learn
-    /// which one won, [`map`](AsyncValueRef::map) each to a payload that says so. With no values,
-    /// the result is an error.
-    ///
-    /// ```
-    /// use asyncrt::{AsyncValueRef, CpuDevice};
-    ///
-    /// let device = CpuDevice::new()?;
-    /// let (_promise, from_cache) = AsyncValueRef::<u32>::promise(&device);
-    /// let compiled = device.spawn(|| 7);
-    /// assert_eq!(*device.wait(&device.first_ready([from_cache, compiled]))?, 7);
-    /// # Ok::<(), asyncrt::Diagnostic>(())
-    /// ```
-    #[must_use]
-    #[track_caller]
-    pub fn first_ready<T: Send + Sync + 'static>(
-        self,
-        values: impl IntoIterator<Item = AsyncValueRef<T>>,
-    ) -> AsyncValueRef<T> {
-        let handles: HandleList = values.into_iter().map(Into::into).collect();
-        if handles.is_empty() {
-            let error = Diagnostic::new("`first_ready` was given no values");
-            return AsyncValueRef::create_error(self, error);
-        }
-        let (producer, value) = Unresolved::new(self);
-        Race::start(self, handles, Finish::First(producer));
-        value
-    }
+    /// Called in a task, with the inputs in their order, or else with the error that came first.
+    fn finish(self: Box<Self>, inputs: Result<HandleList>);
 }
 
-enum Outcome {
-    Won(AnyAsyncValueRef),
-    /// No input won. They are in their order.
-    AllReady(HandleList),
-}
-
-/// Called once, in a task. The error is a panic in the drop of an input that lost.
-type Compute = Box<dyn FnOnce(Result<Outcome>) + Send>;
-
-enum Finish {
+pub(super) enum Finish {
     /// Any input wins, and the result stands for it.
     First(Unresolved),
     /// Only an error wins.
-    FailFast(Compute),
+    FailFast(Box<dyn Join>),
 }
 
 enum Input {
@@ -134,9 +34,17 @@ enum Input {
     Ready(AnyAsyncValueRef),
 }
 
+enum Limit {
+    None,
+    BeingSet,
+    Set(Alarm),
+}
+
 struct Running {
     inputs: Vec<Input>,
     missing: usize,
+    winner: Option<usize>,
+    limit: Limit,
     finish: Finish,
 }
 
@@ -147,22 +55,18 @@ enum Stage {
     Over,
 }
 
-struct Race {
+pub(super) struct Race {
     device: DeviceRef,
     stage: Mutex<Stage>,
 }
 
-/// The waker of one input, by its position.
-struct Arrival(Arc<Race>, usize);
-
-impl Wake for Arrival {
-    fn wake(self: Arc<Self>) {
-        self.0.arrive([self.1], None);
-    }
-}
-
 impl Race {
-    fn start(device: DeviceRef, handles: HandleList, finish: Finish) {
+    pub(super) fn start(
+        device: DeviceRef,
+        handles: impl IntoIterator<Item = AnyAsyncValueRef>,
+        finish: Finish,
+        limit: Option<Duration>,
+    ) {
         let stage = Mutex::new(Stage::Starting(Vec::new()));
         let race = Arc::new(Self { device, stage });
         if let Finish::First(_) = finish {
@@ -170,8 +74,7 @@ impl Race {
         }
         let mut ready = Vec::new();
         let subscribe = |(position, handle)| {
-            let waker = Waker::from(Arc::new(Arrival(race.clone(), position)));
-            Receiver::new(handle, &waker).map_or_else(
+            Receiver::new(handle, &relay_waker(race.clone(), position)).map_or_else(
                 |handle| {
                     ready.push(position);
                     Input::Ready(handle)
@@ -182,57 +85,128 @@ impl Race {
         let inputs: Vec<_> = handles.into_iter().enumerate().map(subscribe).collect();
         let running = Running {
             missing: inputs.len(),
+            winner: None,
             inputs,
+            limit: limit.map_or(Limit::None, |_| Limit::BeingSet),
             finish,
         };
-        race.arrive(ready, Some(running));
+        let mut stage = race.stage.lock();
+        if let Stage::Starting(early) = mem::replace(&mut *stage, Stage::Running(running)) {
+            ready.extend(early);
+        }
+        race.count(stage, &ready);
+        if let Some(limit) = limit {
+            race.set_limit(limit);
+        }
     }
 
-    /// Counts inputs as ready, after starting the race if given `start`, and ends it if it is decided.
-    fn arrive(&self, positions: impl IntoIterator<Item = usize>, start: Option<Running>) {
-        let mut stage = self.stage.lock();
-        let early = match start.map(|start| mem::replace(&mut *stage, Stage::Running(start))) {
-            Some(Stage::Starting(early)) => early,
-            _ => Vec::new(),
-        };
+    /// Counts inputs as ready, and has the race finished if that decides it.
+    fn count(self: &Arc<Self>, mut stage: MutexGuard<'_, Stage>, positions: &[usize]) {
         let running = match &mut *stage {
             Stage::Starting(early) => return early.extend(positions),
-            Stage::Running(running) => running,
-            Stage::Over => return,
+            Stage::Running(running) if running.winner.is_none() => running,
+            _ => return,
         };
-        let mut arrivals = positions.into_iter().chain(early);
         let any_wins = matches!(running.finish, Finish::First(_));
-        let winner = arrivals.find(|&position| running.receive(position).is_error() || any_wins);
-        if winner.is_none() && running.missing > 0 {
+        let mut arrivals = positions.iter().copied();
+        running.winner =
+            arrivals.find(|&position| running.receive(position).is_error() || any_wins);
+        if running.winner.is_none() && running.missing > 0 {
             return;
         }
+        drop(stage);
+        // Finishing here, inside an input's completion, would make a chain of races recurse.
+        let this = self.clone();
+        let task = Runnable::new(move || {
+            if let Some(running) = this.end(this.stage.lock()) {
+                running.finish(None);
+            }
+        });
+        self.device.submit(task, Urgency::Next);
+    }
+
+    /// Takes the race out of everyone else's hands, if it is running.
+    fn end(&self, mut stage: MutexGuard<'_, Stage>) -> Option<Running> {
         let Stage::Running(running) = mem::replace(&mut *stage, Stage::Over) else {
-            unreachable!("it was running, and we hold the lock");
+            return None;
         };
         drop(stage);
-        if any_wins {
+        if let Finish::First(_) = running.finish {
             unwanted::forget(self);
         }
-        // Finishing here, inside an input's completion, would make a chain of races recurse.
-        let task = Runnable::new(move || running.finish(winner));
-        self.device.submit(task, Urgency::Next);
+        Some(running)
+    }
+
+    fn set_limit(self: Arc<Self>, limit: Duration) {
+        let this = self.clone();
+        let expire = Box::new(move |turn| this.expire(turn, limit));
+        let Some(alarm) = self.device.set_alarm(limit, expire) else {
+            return;
+        };
+        if let Stage::Running(running) = &mut *self.stage.lock()
+            && let Limit::BeingSet = running.limit
+        {
+            return running.limit = Limit::Set(alarm);
+        }
+        alarm.cancel();
+    }
+
+    /// The timer has fired, has been lifted, or could not be set.
+    fn expire(&self, turn: Result<()>, limit: Duration) {
+        let mut stage = self.stage.lock();
+        let Stage::Running(running) = &mut *stage else {
+            return;
+        };
+        running.limit = Limit::None;
+        let error = match turn {
+            Ok(()) => {
+                let message = format!("the value was not ready within {limit:?}");
+                Diagnostic::of_kind(ErrorKind::TimedOut, message)
+            }
+            Err(lifted) if lifted.kind() == ErrorKind::Cancelled => return,
+            Err(refusal) => refusal,
+        };
+        if let Some(running) = self.end(stage) {
+            running.finish(Some(error));
+        }
     }
 }
 
-impl Relay for Race {
+#[allow(unsafe_code)]
+// SAFETY: the result's producer, an `Unresolved` or a join's promise, stays in `Running` until `end`,
+// which has three callers. The task of `count` needs a winner or the last arrival, and if `count`
+// wakers are waiting and as many inputs are missing, no arrival is under way. `expire` needs a timer,
+// and a race that has `Limit::None` never gets one. `leave_if_unwanted` finds the handle, which is
+// made under the lock that it checks under.
+unsafe impl Relay for Race {
+    fn arrive(self: Arc<Self>, position: usize) {
+        self.count(self.stage.lock(), &[position]);
+    }
+
+    fn result_behind(&self, count: usize) -> Option<AnyAsyncValueRef> {
+        let Stage::Running(running) = &*self.stage.lock() else {
+            return None;
+        };
+        let result = match &running.finish {
+            Finish::First(result) => result.value(),
+            Finish::FailFast(join) => join.result(),
+        };
+        let is_undecided = running.winner.is_none() && matches!(running.limit, Limit::None);
+        (is_undecided && running.missing == count).then(|| result.clone())
+    }
+}
+
+impl Consumer for Race {
     fn leave_if_unwanted(&self) {
-        let mut stage = self.stage.lock();
+        let stage = self.stage.lock();
         if let Stage::Running(running) = &*stage
             && matches!(&running.finish, Finish::First(result) if result.is_unobserved())
+            && let Some(running) = self.end(stage)
         {
-            let over = mem::replace(&mut *stage, Stage::Over);
-            drop(stage);
-            unwanted::forget(self);
+            running.limit.lift();
             // An input that arrives just now is dropped here, and its payload's drop may panic.
-            if let Stage::Running(running) = over {
-                for input in running.inputs {
-                    context::contain(|| drop(input));
-                }
+            for input in running.inputs {
+                context::contain(|| drop(input));
             }
         }
     }
@@ -249,22 +223,35 @@ impl Running {
         input.ready()
     }
 
-    fn finish(self, winner: Option<usize>) {
+    /// Completes the result. An input that has won was in time, whatever the `limit` says.
+    fn finish(self, limit: Option<Diagnostic>) {
+        // Our task, or the timer that is firing, keeps the device from looking quiet.
+        self.limit.lift();
         let ready = |input: &Input| input.ready().clone();
-        let mut outcome = Ok(match winner {
-            Some(position) => Outcome::Won(ready(&self.inputs[position])),
-            None => Outcome::AllReady(self.inputs.iter().map(ready).collect()),
-        });
+        let winner = self.winner.map(|position| self.inputs[position].ready());
+        let mut chosen: Result<HandleList> = match (winner, &self.finish, limit) {
+            (Some(winner), Finish::First(_), _) => Ok([winner.clone()].into_iter().collect()),
+            (Some(failed), Finish::FailFast(_), _) => Err(failed.error()),
+            (None, _, Some(error)) => Err(error),
+            (None, _, None) => Ok(self.inputs.iter().map(ready).collect()),
+        };
         for input in self.inputs {
             if let Err(panic) = catch(|| drop(input)) {
-                _ = catch(|| outcome = Err(panic));
+                _ = catch(|| chosen = Err(panic));
             }
         }
-        match (self.finish, outcome) {
-            (Finish::FailFast(compute), outcome) => compute(outcome),
-            (Finish::First(result), Ok(Outcome::Won(winner))) => result.resolve(winner),
-            (Finish::First(result), Err(panic)) => result.fail(panic),
-            (Finish::First(_), Ok(Outcome::AllReady(_))) => unreachable!("any input wins"),
+        match (self.finish, chosen) {
+            (Finish::First(result), Ok(mut winner)) => result.resolve(winner.remove(0)),
+            (Finish::First(result), Err(error)) => result.fail(error),
+            (Finish::FailFast(join), inputs) => join.finish(inputs),
+        }
+    }
+}
+
+impl Limit {
+    fn lift(&self) {
+        if let Self::Set(alarm) = self {
+            alarm.cancel();
         }
     }
 }

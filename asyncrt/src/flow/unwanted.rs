@@ -16,14 +16,14 @@ const LISTS: usize = capacity(16, 1);
 const SHORT: usize = 16;
 
 /// A consumer that does nothing but pass an outcome on to its result.
-pub(super) trait Relay: Send + Sync + 'static {
+pub(super) trait Consumer: Send + Sync + 'static {
     /// Leaves its inputs, if its result has no handle and no waiter.
     fn leave_if_unwanted(&self);
 }
 
 #[derive(Default)]
 struct List {
-    by_address: HashMap<usize, Weak<dyn Relay>>,
+    by_address: HashMap<usize, Weak<dyn Consumer>>,
     /// How many have been added since the last check, and how many there were then.
     added: usize,
     checked: usize,
@@ -38,9 +38,9 @@ fn list(address: usize) -> &'static Mutex<List> {
     &UNDECIDED[(address >> 20) % LISTS]
 }
 
-/// Lists a relay, before it can be decided.
-pub(super) fn watch(relay: &Arc<impl Relay>) {
-    let address = Arc::as_ptr(relay).addr();
+/// Lists a consumer, before it can be decided.
+pub(super) fn watch(consumer: &Arc<impl Consumer>) {
+    let address = Arc::as_ptr(consumer).addr();
     let mut list = list(address).lock();
     list.added += 1;
     let mut to_check = Vec::new();
@@ -48,16 +48,17 @@ pub(super) fn watch(relay: &Arc<impl Relay>) {
         to_check.extend(list.by_address.values().cloned());
         (list.added, list.checked) = (0, to_check.len() / 2);
     }
-    list.by_address.insert(address, Arc::downgrade(relay) as _);
+    list.by_address
+        .insert(address, Arc::downgrade(consumer) as _);
     drop(list);
-    for relay in to_check.iter().filter_map(Weak::upgrade) {
-        relay.leave_if_unwanted();
+    for consumer in to_check.iter().filter_map(Weak::upgrade) {
+        consumer.leave_if_unwanted();
     }
 }
 
-/// Takes a relay that has been decided off its list.
-pub(super) fn forget(relay: &impl Relay) {
-    let address = ptr::from_ref(relay).addr();
+/// Takes a consumer that has been decided off its list.
+pub(super) fn forget(consumer: &impl Consumer) {
+    let address = ptr::from_ref(consumer).addr();
     let List {
         by_address,
         checked,

@@ -22,6 +22,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::pool::observer::Observer;
 use crate::sync::{Acquire, Arc, AtomicBool, Mutex, Relaxed, Release, global};
 use crate::value::CountDown;
+use crate::value::nodes::future::stopper;
 use crate::waits::{Roster, Ticket};
 
 global! {
@@ -353,7 +354,7 @@ impl Demand {
             return Err(Diagnostic::cancelled());
         }
         if !state.for_good {
-            state.waker.get_or_insert_with(|| waker.clone());
+            state.waker.get_or_insert_with(|| stopper(waker));
         }
         Ok(())
     }

@@ -158,7 +158,7 @@ impl TaskGroup {
     /// As [`DeviceRef::spawn_future`], as a member.
     ///
     /// The group can wake the future, to cancel it. So one that nothing else can wake stays
-    /// suspended until the group is cancelled, or its last handle is dropped.
+    /// suspended until the group is cancelled, its last handle is dropped, or the device closes.
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn spawn_future<R: Send + Sync + 'static>(
         &self,

@@ -12,6 +12,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::pool::closed;
 use crate::pool::observer::Observer;
 use crate::sync::{Acquire, Arc, AtomicBool, AtomicUsize, Mutex, Relaxed, Release};
+use crate::value::nodes::future::stopper;
 use crate::value::{AsyncValueRef, CountDown, Promise};
 use crate::waits::{Roster, Ticket};
 
@@ -99,7 +100,7 @@ impl Members {
 
     /// Has `cancel` wake `waker`, until that is [forgotten](Self::forget). Fails if it is too late.
     pub(super) fn listen(&self, waker: &Waker) -> Result<Option<Ticket>> {
-        let waker = waker.clone();
+        let waker = stopper(waker);
         let mut lists = self.lists.lock();
         self.check()?;
         if lists.disowned {

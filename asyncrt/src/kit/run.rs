@@ -14,6 +14,7 @@ use crate::pool::closed;
 use crate::pool::observer::{Observer, with_listeners};
 use crate::sync::{Arc, Mutex, global};
 use crate::value::AnyAsyncValueRef;
+use crate::value::nodes::future::stopper;
 use crate::waits::{self, Edge, Member, Node};
 
 /// A memo's key, of any type.
@@ -101,7 +102,7 @@ impl Run {
     pub(super) fn suspend(&self, waker: &Waker) {
         let mut state = self.state.lock();
         if state.awaits > 0 {
-            state.waker.get_or_insert_with(|| waker.clone());
+            state.waker.get_or_insert_with(|| stopper(waker));
         }
     }
 

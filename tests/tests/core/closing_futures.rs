@@ -1,17 +1,18 @@
 //! What closing a device does with its futures.
 
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use asyncrt::{AsyncValueRef, CpuDevice, DeviceRef, ErrorKind};
+use asyncrt::{AsyncValueRef, CpuDevice, DeviceRef, ErrorKind, Memo, TaskGroup};
 use asyncrt_tests::{Drops, eventually, leak_checked, pool, seeded, single_threaded, watchdog};
 
 use crate::common::{finish, outcome, promise, waited, yield_once};
 
 type Value = AsyncValueRef<u32>;
 
+const HOUR: Duration = Duration::from_secs(3600);
 const DEVICES: [fn() -> CpuDevice; 3] = [|| pool(2), single_threaded, || seeded(1)];
 
 fn awaiting(device: &CpuDevice, input: Value, drops: &Drops) -> Value {
@@ -75,7 +76,7 @@ fn closing_lets_a_future_that_only_yields_often_finish() {
 
 #[test]
 fn closing_drops_futures_that_await_one_another() {
-    let ways_round: [fn(DeviceRef, Value) -> Value; 4] = [
+    let ways_round: [fn(DeviceRef, Value) -> Value; 10] = [
         |_, value| value,
         |_, value| value.map(|n| n + 1),
         |device, value| device.spawn_after([value.clone(), value], |[a, b]| a + b),
@@ -83,6 +84,16 @@ fn closing_drops_futures_that_await_one_another() {
             let indirect = Value::create_indirect(device);
             indirect.clone().resolve_indirect(value);
             indirect
+        },
+        |device, value| value.flat_map(move |&n| Value::create_ready(device, n)),
+        |device, value| device.first_ready([value.clone(), value.map(|n| n + 1)]),
+        |device, value| device.spawn_after_fail_fast([value.clone(), value], |[a, b]| a + b),
+        |device, value| device.with_timeout(value, HOUR),
+        |device, value| device.first_ready([device.with_timeout(value, HOUR)]),
+        |device, value| {
+            let memo = Memo::<u32, u32>::new(device, "m");
+            let inner = memo.get_or_spawn(&0, || async { Ok(*value.await?) });
+            memo.get_or_spawn(&1, || async { Ok(*inner.await?) })
         },
     ];
     leak_checked(move || {
@@ -101,6 +112,73 @@ fn closing_drops_futures_that_await_one_another() {
                 assert_eq!(waited(&bystander), Err(ErrorKind::Cancelled));
             }
         }
+    });
+}
+
+#[test]
+fn closing_drops_futures_that_only_their_group_could_wake() {
+    let ways_round: [fn(&TaskGroup, Value) -> Value; 5] = [
+        |group, value| group.spawn_future(async { Ok(*value.await?) }),
+        |group, value| group.spawn_after(value, |n| *n),
+        |group, _| group.spawn_future(pending()),
+        |group, value| {
+            let memo = Memo::<u32, u32>::new(group.device(), "m");
+            let inner = memo.get_or_spawn_in(group, &0, || async { Ok(*value.await?) });
+            memo.get_or_spawn_in(group, &1, || async { Ok(*inner.await?) })
+        },
+        |group, value| {
+            let (memo, starter) = (Memo::<u32, u32>::new(group.device(), "m"), group.clone());
+            let future = async move { Ok(*starter.spawn_after(value, |n| *n).await?) };
+            memo.get_or_spawn_in(group, &0, || future)
+        },
+    ];
+    leak_checked(move || {
+        for (build, way_round) in DEVICES.into_iter().flat_map(|b| ways_round.map(|w| (b, w))) {
+            let (device, drops) = (build(), Drops::new());
+            let (group, back) = (TaskGroup::new(&device), Value::create_indirect(&device));
+            let last = awaiting(&device, way_round(&group, back.clone()), &drops);
+            back.resolve_indirect(last.clone());
+            drop(device);
+            assert_eq!(drops.alive(), 0);
+            assert_eq!(waited(&last), Err(ErrorKind::Cancelled));
+            assert!(group.drained().is_ready());
+        }
+    });
+}
+
+#[test]
+fn closing_keeps_a_member_whose_race_has_a_way_out() {
+    leak_checked(|| {
+        for build in DEVICES {
+            let device = build();
+            let (group, back) = (TaskGroup::new(&device), Value::create_indirect(&device));
+            let (producer, way_out) = promise::<u32>(&device);
+            // The search finds both inputs of the race, and must see that one can still come.
+            let way_out = group.spawn_after(way_out, |n| *n);
+            let first = device.first_ready([back.clone(), way_out]);
+            let last = group.spawn_after(device.with_timeout(first, HOUR), |n| *n);
+            back.resolve_indirect(last.clone());
+            drop(device);
+            assert!(!last.is_ready());
+            producer.emplace(5);
+            assert_eq!(waited(&last), Ok(5));
+        }
+    });
+}
+
+#[test]
+fn closing_keeps_a_cycle_that_another_devices_time_limit_will_break() {
+    leak_checked(|| {
+        let (ours, theirs, drops) = (pool(1), single_threaded(), Drops::new());
+        let back = Value::create_indirect(&ours);
+        let limited = theirs.with_timeout(back.clone(), HOUR);
+        let last = awaiting(&ours, limited, &drops);
+        back.resolve_indirect(awaiting(&theirs, last.clone(), &drops));
+        theirs.wait(&theirs.spawn(|| ())).unwrap();
+        drop(ours);
+        assert!(!last.is_ready());
+        drop(theirs);
+        assert_eq!(waited(&last), Err(ErrorKind::Cancelled));
     });
 }
 

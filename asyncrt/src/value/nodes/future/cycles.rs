@@ -1,13 +1,15 @@
 //! Drops the futures of a closed device that nothing can wake, because they await one another.
 //!
-//! A value's waiters lead to what depends on it: maps, joins, indirect values, and the wakers of
-//! futures. So a walk from each suspended future finds the wakers that cannot fire before it ends. A
-//! future may go on if it has a waker that no walk found, or one behind a future that may go on.
-//! The rest never can.
+//! A value's waiters lead to what depends on it: maps, joins, indirect values, races, and the wakers
+//! of futures. So a walk from each suspended future finds the wakers that cannot fire before it ends.
+//! A future may go on if it has a waker that no walk found, or one behind a future that may go on.
+//! The rest never can. Wakers that could only [stop](super::stopper) a future do not count.
 //!
-//! A waker anywhere else counts as able to fire. So does one behind a value whose producer cannot be
-//! seen: a promise, an open value, a time limit or a race. The walk is not atomic, so it can misjudge
-//! a future whose wakers another thread both adds and drops while it runs.
+//! A waker anywhere else counts as able to fire, even if the future holds it itself. So does one
+//! behind a promise, an open value or an indirect value without a target: users move those about
+//! unseen, so one in a suspended future looks just like one on a thread that is about to complete it.
+//! The walk is not atomic, so it can misjudge a future whose wakers another thread both adds and
+//! drops while it runs.
 
 use hashbrown::{HashMap, HashSet};
 
@@ -15,10 +17,11 @@ use super::suspended;
 use super::waker::Node;
 use crate::device::DeviceRef;
 use crate::pool::{Urgency, closed};
-use crate::sync::{Mutex, global};
+use crate::sync::{Arc, Mutex, global};
+use crate::value::handle::AnyAsyncValueRef;
 use crate::value::kernel::{Cell, Link, Target, VTable};
-use crate::value::nodes::indirect;
-use crate::value::waiters::List;
+use crate::value::nodes::{flat_map, indirect};
+use crate::value::waiters::{List, Relay, relay_of};
 
 global! {
     /// Two searches at once could each pause a part of one cycle, and neither see it whole.
@@ -32,6 +35,16 @@ struct Dependents {
     values: Vec<Cell>,
     /// Paused futures, once for each waker.
     futures: Vec<Node>,
+    /// The addresses of relays, once for each waker.
+    relays: Vec<usize>,
+}
+
+/// A relay, of which the walks have found some wakers.
+struct Relayed {
+    relay: Arc<dyn Relay>,
+    found: usize,
+    /// Its result, once they have found all that could decide it.
+    result: Option<AnyAsyncValueRef>,
 }
 
 /// How many wakers a future had when we paused it, and how many the walks have found.
@@ -45,6 +58,7 @@ struct Graph {
     paused: HashMap<Node, Wakers>,
     /// Every value that was reached. All stay pending while the futures are paused.
     dependents: HashMap<Cell, Dependents>,
+    relays: HashMap<usize, Relayed>,
     unvisited: Vec<Cell>,
 }
 
@@ -60,6 +74,18 @@ impl Graph {
             self.unvisited.push(node.0);
         }
         self.paused.contains_key(&node)
+    }
+
+    /// Counts one of a relay's wakers as found, and returns the relay's address.
+    fn count(&mut self, relay: &Arc<dyn Relay>) -> usize {
+        let address = Arc::as_ptr(relay).addr();
+        let new = || Relayed {
+            relay: relay.clone(),
+            found: 0,
+            result: None,
+        };
+        self.relays.entry(address).or_insert_with(new).found += 1;
+        address
     }
 
     /// # Safety
@@ -81,6 +107,9 @@ impl Graph {
                             list.visit_wakers(|waker| {
                                 let node = Node::of(waker).filter(|&node| self.pause(node));
                                 found.futures.extend(node);
+                                found
+                                    .relays
+                                    .extend(relay_of(waker).map(|it| self.count(it)));
                             });
                         }
                         continue;
@@ -89,6 +118,7 @@ impl Graph {
                 if VTable::of(task).is_node {
                     found.values.push(Cell::of_prefix(task));
                 }
+                found.values.extend(flat_map::resolved_by(task));
             }
         }
         for node in &found.futures {
@@ -96,6 +126,14 @@ impl Graph {
                 .get_mut(node)
                 .expect("it was paused above")
                 .found += 1;
+        }
+        for address in &found.relays {
+            let relayed = self.relays.get_mut(address).expect("it was counted above");
+            if relayed.result.is_none() {
+                relayed.result = relayed.relay.result_behind(relayed.found);
+                self.unvisited
+                    .extend(relayed.result.as_ref().map(|it| it.cell()));
+            }
         }
         self.unvisited.extend(&found.values);
         self.dependents.insert(cell, found);
@@ -115,8 +153,16 @@ impl Graph {
         let mut live = HashSet::new();
         while let Some(cell) = next.pop() {
             if live.insert(cell) {
-                // A future needs any one of its wakers, and another value all of its inputs.
-                let Dependents { values, futures } = &self.dependents[&cell];
+                // A future or a relay needs any one of its wakers, and another value all of its inputs.
+                let Dependents {
+                    values,
+                    futures,
+                    relays,
+                } = &self.dependents[&cell];
+                let results = relays
+                    .iter()
+                    .filter_map(|it| self.relays[it].result.as_ref());
+                next.extend(results.map(|it| it.cell()));
                 next.extend(futures.iter().map(|node| node.0));
                 for value in values {
                     let left = blockers.get_mut(value).expect("it was counted above");
@@ -141,11 +187,15 @@ pub(super) fn cancel_unwakeable(device: DeviceRef) {
     });
     while let Some(cell) = graph.unvisited.pop() {
         if !graph.dependents.contains_key(&cell) {
-            // SAFETY: only paused futures and the dependents of visited values are ever listed.
+            // SAFETY: only paused futures and the dependents of visited values are ever listed. A
+            // relay's result is one, by the trait's condition: each waker that we counted waits for
+            // a visited value, each value is visited once, and we keep the handle.
             unsafe { graph.visit(cell) };
         }
     }
     let live = graph.live();
+    // While the results are pending, so that our handles make none of them look shared.
+    drop(graph.relays);
     // SAFETY: we paused each of these, which keeps it allocated, and resume it once.
     let resume = |node: Node| unsafe {
         let is_open = DeviceRef::from_id(node.0.header().device).is_open();

@@ -7,3 +7,4 @@ mod task;
 mod waker;
 
 pub(crate) use task::spawn_future;
+pub(crate) use waker::stopper;

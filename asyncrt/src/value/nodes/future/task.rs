@@ -73,7 +73,7 @@ impl<F: Future<Output = Result<R>> + Send + 'static, R: Payload> Spawned<F, R> {
 
 #[cold]
 fn unwakeable() -> Diagnostic {
-    let why = "the device closed while the future waited for a cycle of futures";
+    let why = "the device closed while the future waited for a cycle of futures, or for nothing";
     Diagnostic::of_kind(ErrorKind::Cancelled, why)
 }
 

@@ -11,6 +11,10 @@
 //! Whoever makes the word `QUEUED` without `RUNNING` queues the task. Whoever leaves it with no
 //! waker and no `VALUE` frees the memory. A poll that is pending and leaves no waker abandons the
 //! value. A suspended future that loses its last waker is polled once more, to that end.
+//!
+//! A *stopper* is a waker that is only ever used to end the future, such as its group's. It counts as
+//! a waker, and again in two bits of its own. A future has at most two for long. More than three
+//! would carry into the count of wakers, which only makes the future look able to go on.
 
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
@@ -25,7 +29,8 @@ const QUEUED: usize = 1;
 const RUNNING: usize = 2;
 const CANCELLED: usize = 4;
 const VALUE: usize = 8;
-const WAKER: usize = 16;
+const STOPPER: usize = 16;
+const WAKER: usize = 64;
 
 #[repr(C)]
 pub(super) struct Prefix {
@@ -63,6 +68,11 @@ pub(super) enum Suspend {
 
 fn is_suspended(word: usize) -> bool {
     word & (QUEUED | RUNNING) == 0
+}
+
+/// The number of wakers that are not stoppers.
+fn wakers_in(word: usize) -> usize {
+    word / WAKER - word % WAKER / STOPPER
 }
 
 impl Node {
@@ -113,14 +123,14 @@ impl Node {
         unsafe { self.word() }.load(Relaxed) & QUEUED != 0
     }
 
-    /// The number of wakers, as a hint.
+    /// The number of wakers that are not stoppers, as a hint.
     ///
     /// # Safety
     /// The caller has `RUNNING`.
     pub(super) unsafe fn wakers(self) -> usize {
         // SAFETY: the task's reference keeps the node allocated while the future has not ended.
         // ORDERING: Relaxed, as no access depends on it.
-        unsafe { self.word() }.load(Relaxed) / WAKER
+        wakers_in(unsafe { self.word() }.load(Relaxed))
     }
 
     /// Gives up `RUNNING`, unless nothing could wake the future.
@@ -139,7 +149,7 @@ impl Node {
     }
 
     /// Takes `RUNNING` of a suspended future without polling it, so that it cannot end. Returns its
-    /// number of wakers.
+    /// number of wakers that are not stoppers.
     ///
     /// # Safety
     /// The memory is allocated during the call.
@@ -150,7 +160,7 @@ impl Node {
         // release sequence of the last poll. The lock under which it found the node orders its
         // reads of the header, and the state word's Acquire those of the links.
         let before = unsafe { self.word() }.fetch_update(Relaxed, Relaxed, pause);
-        before.ok().map(|word| word / WAKER)
+        before.ok().map(wakers_in)
     }
 
     /// Undoes `pause`, and returns the task if it must be queued: because of `cancel`, or of a wake
@@ -189,6 +199,17 @@ impl Node {
         word.load(Acquire) < WAKER || word.fetch_and(!VALUE, AcqRel) < WAKER
     }
 
+    /// # Safety
+    /// The memory is allocated during the call.
+    #[inline]
+    unsafe fn add_waker(self, count: usize) {
+        // SAFETY: the caller keeps the memory allocated.
+        // ORDERING: Relaxed, as the new waker reaches another thread only by synchronising.
+        if unsafe { self.word() }.fetch_add(count, Relaxed) > isize::MAX as usize {
+            std::process::abort();
+        }
+    }
+
     /// A waker that is only lent, and so is not counted.
     ///
     /// # Safety
@@ -200,7 +221,7 @@ impl Node {
         ManuallyDrop::new(unsafe { Waker::new(self.0.0.as_ptr().cast(), &WAKER_VTABLE) })
     }
 
-    /// The future that `waker` wakes, if it is one of ours.
+    /// The future that `waker` wakes, if it is one of ours and not a stopper.
     pub(super) fn of(waker: &Waker) -> Option<Self> {
         let cell = NonNull::new(waker.data().cast_mut().cast()).map(Cell)?;
         ptr::eq(waker.vtable(), &WAKER_VTABLE).then_some(Self(cell))
@@ -209,13 +230,34 @@ impl Node {
 
 static WAKER_VTABLE: RawWakerVTable = RawWakerVTable::new(
     clone_waker,
-    use_waker::<true, true>,
-    use_waker::<true, false>,
-    use_waker::<false, true>,
+    use_waker::<true, WAKER>,
+    use_waker::<true, 0>,
+    use_waker::<false, WAKER>,
 );
 
+static STOPPER_VTABLE: RawWakerVTable = RawWakerVTable::new(
+    clone_waker,
+    use_waker::<true, { WAKER + STOPPER }>,
+    use_waker::<true, 0>,
+    use_waker::<false, { WAKER + STOPPER }>,
+);
+
+/// A clone of `waker`, for a holder that wakes a future only to end it. It does not keep a closing
+/// device from dropping the future.
+pub(crate) fn stopper(waker: &Waker) -> Waker {
+    let Some(node) = Node::of(waker) else {
+        return waker.clone();
+    };
+    // SAFETY: `waker` keeps the memory allocated. From then on the new waker's count does, which is
+    // what its table gives up. The table's functions are all thread-safe.
+    unsafe {
+        node.add_waker(WAKER + STOPPER);
+        Waker::new(waker.data(), &STOPPER_VTABLE)
+    }
+}
+
 /// # Safety
-/// `data` is that of a live waker with our table.
+/// `data` is that of a live waker with one of our tables.
 unsafe fn node_of(data: *const ()) -> Node {
     // SAFETY: `lend_waker` made it from a cell, which is not null.
     Node(Cell(unsafe {
@@ -224,23 +266,21 @@ unsafe fn node_of(data: *const ()) -> Node {
 }
 
 /// # Safety
-/// `data` is that of a live waker with our table.
+/// `data` is that of a live waker with one of our tables.
 unsafe fn clone_waker(data: *const ()) -> RawWaker {
     // SAFETY: the waker that is cloned keeps the memory allocated.
-    // ORDERING: Relaxed, as the new waker reaches another thread only by synchronising.
-    if unsafe { node_of(data).word() }.fetch_add(WAKER, Relaxed) > isize::MAX as usize {
-        std::process::abort();
-    }
+    unsafe { node_of(data).add_waker(WAKER) };
     RawWaker::new(data, &WAKER_VTABLE)
 }
 
 /// Wakes the future, gives up the waker, or both. It never polls, as its caller may hold a lock.
 ///
 /// # Safety
-/// `data` is that of a live waker with our table, which with `GIVE_UP` is counted and is consumed.
-unsafe fn use_waker<const WAKE: bool, const GIVE_UP: bool>(data: *const ()) {
+/// `data` is that of a live waker with one of our tables. `GIVE_UP` is 0, or else the waker
+/// is consumed, and that is what it added to the word.
+unsafe fn use_waker<const WAKE: bool, const GIVE_UP: usize>(data: *const ()) {
     let next = |before: usize| {
-        let after = before - usize::from(GIVE_UP) * WAKER;
+        let after = before - GIVE_UP;
         let stranded = after < WAKER && is_suspended(after);
         after | (usize::from(WAKE || stranded) * QUEUED)
     };
@@ -254,7 +294,7 @@ unsafe fn use_waker<const WAKE: bool, const GIVE_UP: bool>(data: *const ()) {
         if is_suspended(before) && !is_suspended(next(before)) {
             let (device, task) = node.task();
             device.submit_woken(task);
-        } else if GIVE_UP && next(before) < VALUE {
+        } else if GIVE_UP > 0 && next(before) < VALUE {
             (VTable::of(node.0.prefix()).free)(node.0);
         }
     }

@@ -23,9 +23,11 @@ global! {
         std::array::from_fn(|_| CachePadded::new(SpinLock::new(Head(ptr::null_mut()))));
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct List(&'static SpinLock<Head>);
+
 pub(super) struct Entry {
     node: Node,
-    list: &'static SpinLock<Head>,
     newer: *mut Entry,
     older: *mut Entry,
 }
@@ -41,31 +43,26 @@ fn own_list() -> &'static SpinLock<Head> {
 /// `entry` is valid for writes, is on no list, and is left alone where it is until `remove`.
 /// `node` stays allocated until then.
 #[inline]
-pub(super) unsafe fn insert(entry: NonNull<Entry>, node: Node) {
+pub(super) unsafe fn insert(entry: NonNull<Entry>, node: Node) -> List {
     let list = own_list();
     let mut head = list.lock();
     let (newer, older) = (ptr::null_mut(), head.0);
     // SAFETY: the entry is the caller's, and we hold the lock that keeps `older` on the list.
     unsafe {
-        entry.write(Entry {
-            node,
-            list,
-            newer,
-            older,
-        });
+        entry.write(Entry { node, newer, older });
         if !older.is_null() {
             (*older).newer = entry.as_ptr();
         }
     }
     head.0 = entry.as_ptr();
+    List(list)
 }
 
 /// # Safety
-/// `insert` was given the entry, and it has not been removed.
+/// `insert` was given the entry and returned `list`, and the entry has not been removed.
 #[inline]
-pub(super) unsafe fn remove(entry: NonNull<Entry>) {
-    // SAFETY: `insert` wrote this field, and only the other two ever change.
-    let mut head = unsafe { (*entry.as_ptr()).list }.lock();
+pub(super) unsafe fn remove(entry: NonNull<Entry>, list: List) {
+    let mut head = list.0.lock();
     // SAFETY: we hold the lock of the entry's list, which keeps its neighbours there too.
     unsafe {
         let Entry { newer, older, .. } = entry.read();

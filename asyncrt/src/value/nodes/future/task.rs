@@ -21,8 +21,14 @@ use crate::value::nodes::shape::Shape;
 struct State<F> {
     future: F,
     /// Set from the first pending poll on, and so is `entry`.
-    grace: Option<Grace>,
+    listed: Option<Listed>,
     entry: MaybeUninit<suspended::Entry>,
+}
+
+/// It is kept small, since a small state shares its value's memory for as long as that lives.
+struct Listed {
+    list: suspended::List,
+    grace: Option<Box<Grace>>,
 }
 
 struct Spawned<F, R>(PhantomData<(F, R)>);
@@ -51,18 +57,18 @@ impl<F: Future<Output = Result<R>> + Send + 'static, R: Payload> Spawned<F, R> {
             cell.header().race_check.write();
             let state = Shape::<State<F>, R>::state(cell);
             let future = &raw mut (*state).future;
-            let grace = &raw mut (*state).grace;
+            let listed = &raw mut (*state).listed;
             let entry = NonNull::new_unchecked(&raw mut (*state).entry).cast();
             let waker = node.lend_waker();
             let poll = || Pin::new_unchecked(&mut *future).poll(&mut Context::from_waker(&waker));
             let result = match go_on.then(|| catch(poll)) {
                 Some(Ok(Poll::Ready(result))) => result,
-                Some(Ok(Poll::Pending)) => Err(suspend(node, grace, entry)?),
+                Some(Ok(Poll::Pending)) => Err(suspend(node, listed, entry)?),
                 Some(Err(panic)) => Err(panic),
                 None => Err(unwakeable()),
             };
-            if (*grace).is_some() {
-                suspended::remove(entry);
+            if let Some(listed) = listed.read() {
+                suspended::remove(entry, listed.list);
             }
             let dropped = catch(|| future.drop_in_place());
             Shape::<State<F>, R>::free_state(cell);
@@ -85,20 +91,22 @@ fn unwakeable() -> Diagnostic {
 #[inline]
 unsafe fn suspend(
     node: Node,
-    grace: *mut Option<Grace>,
+    listed: *mut Option<Listed>,
     entry: NonNull<suspended::Entry>,
 ) -> Option<Diagnostic> {
     // SAFETY: the state is ours until `Node::suspend`, and its entry stays where it is until the
     // task removes it. `Woken` leaves us the duty to queue the task.
     unsafe {
         let device = DeviceRef::from_id(node.0.header().device);
-        let grace = (*grace).get_or_insert_with(|| {
+        let Listed { grace, .. } = (*listed).get_or_insert_with(|| {
             AFTER_CLOSE.get_or_init(|| cycles::cancel_unwakeable);
-            suspended::insert(entry, node);
-            Grace::default()
+            Listed {
+                list: suspended::insert(entry, node),
+                grace: None,
+            }
         });
         if !device.is_open()
-            && let Some(overdue) = grace.spend(device, node.is_woken())
+            && let Some(overdue) = grace.get_or_insert_default().spend(device, node.is_woken())
         {
             return Some(overdue);
         }
@@ -131,7 +139,7 @@ where
         let (cell, value) = Shape::<State<F>, R>::allocate(device, prefix);
         let state = Shape::<State<F>, R>::state(cell);
         (&raw mut (*state).future).write(future);
-        (&raw mut (*state).grace).write(None);
+        (&raw mut (*state).listed).write(None);
         (Node(cell).task(), value)
     };
     device.submit(task, Urgency::Parallel);

@@ -1,5 +1,6 @@
 //! The future that a memo spawns for a key, around the user's own.
 
+use std::mem::MaybeUninit;
 use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Weak;
@@ -19,30 +20,32 @@ use crate::waits::Node;
 
 pin_project! {
     /// It ends early if it is cancelled, or found in a cycle.
-    pub(super) struct Computation<F, V> {
+    pub(super) struct Computation<F, K, V> {
         #[pin]
         future: Handoff<F>,
         observer: Arc<dyn Observer>,
+        // It makes the task's state too large to share the value's memory, which a memo keeps long.
+        _ballast: MaybeUninit<[u8; 80]>,
         // Last, so that it is dropped last.
-        ending: Ending<V>,
+        ending: Ending<K, V>,
     }
 }
 
 /// Settles the run's entry when it is dropped: after the user's future, and before the value is
 /// ready.
-struct Ending<V> {
+struct Ending<K, V> {
     run: Arc<Node<Run>>,
-    shard: Weak<CachePadded<Shard<V>>>,
+    shard: Weak<CachePadded<Shard<K, V>>>,
     hash: u64,
     site: &'static Location<'static>,
     /// Whether the result is itself a passing error.
     is_passing: bool,
 }
 
-impl<F, V> Computation<F, V> {
+impl<F, K, V> Computation<F, K, V> {
     pub(super) fn new(
         run: Arc<Node<Run>>,
-        shard: &Arc<CachePadded<Shard<V>>>,
+        shard: &Arc<CachePadded<Shard<K, V>>>,
         hash: u64,
         site: &'static Location<'static>,
         future: Handoff<F>,
@@ -50,6 +53,7 @@ impl<F, V> Computation<F, V> {
         Self {
             future,
             observer: run.clone(),
+            _ballast: MaybeUninit::uninit(),
             ending: Ending {
                 run,
                 shard: Arc::downgrade(shard),
@@ -77,7 +81,7 @@ pub(super) fn run_for<R>(
         .map_err(|panic| panic.while_computing(&run.name(), site))
 }
 
-impl<V, F: Future<Output = Result<V>>> Computation<F, V> {
+impl<K, V, F: Future<Output = Result<V>>> Computation<F, K, V> {
     fn advance(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<V>> {
         let this = self.project();
         let (node, run) = (&this.ending.run, &this.ending.run.member);
@@ -102,7 +106,7 @@ impl<V, F: Future<Output = Result<V>>> Computation<F, V> {
     }
 }
 
-impl<V, F: Future<Output = Result<V>>> Future for Computation<F, V> {
+impl<K, V, F: Future<Output = Result<V>>> Future for Computation<F, K, V> {
     type Output = Result<V>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<V>> {
@@ -124,7 +128,7 @@ impl<V, F: Future<Output = Result<V>>> Future for Computation<F, V> {
     }
 }
 
-impl<V> Drop for Ending<V> {
+impl<K, V> Drop for Ending<K, V> {
     fn drop(&mut self) {
         let run = &self.run.member;
         self.run.finish();

@@ -1,6 +1,5 @@
 //! A table of computations, one for each key.
 
-use std::any::Any;
 use std::borrow::Borrow;
 use std::fmt::{self, Debug};
 use std::hash::{BuildHasher, Hash};
@@ -15,7 +14,7 @@ use super::computation::{Computation, run_for};
 use super::demand::{Answer, Asker, Demand};
 use super::handoff::{Giver, handoff};
 use super::reentry::key_code;
-use super::run::{Key, Run, calling_demand};
+use super::run::{Run, calling_demand};
 use super::shard::{Candidates, Entry, Shard};
 use super::taint;
 use crate::device::DeviceRef;
@@ -115,7 +114,7 @@ struct Table<K, V> {
     name: &'static str,
     hasher: DefaultHashBuilder,
     /// A power of two of them.
-    shards: Box<[Arc<CachePadded<Shard<V>>>]>,
+    shards: Box<[Arc<CachePadded<Shard<K, V>>>]>,
     keys: PhantomData<Mutex<K>>,
 }
 
@@ -259,7 +258,7 @@ where
     pub fn retain(&self, mut keep: impl FnMut(&K, &AsyncValueRef<V>) -> bool) {
         for shard in &self.0.shards {
             for entry in shard.copies() {
-                if !(entry.is_live() && keep(Self::key_of(&entry), &entry.value)) {
+                if !(entry.is_live() && keep(&entry.key, &entry.value)) {
                     shard.remove(&entry);
                 }
             }
@@ -280,29 +279,24 @@ where
         self.0.shards.iter().all(|shard| shard.count_live(1) == 0)
     }
 
-    fn shard(&self, hash: u64) -> &Arc<CachePadded<Shard<V>>> {
+    fn shard(&self, hash: u64) -> &Arc<CachePadded<Shard<K, V>>> {
         // The shard's own table uses the lowest and the highest bits.
         &self.0.shards[(hash >> 40) as usize & (self.0.shards.len() - 1)]
     }
 
-    fn key_of(entry: &Entry<V>) -> &K {
-        let key: &dyn Any = &*entry.key;
-        key.downcast_ref().expect("a memo's keys have one type")
-    }
-
-    fn position<Q>(candidates: &Candidates<V>, key: &Q) -> Option<usize>
+    fn position<Q>(candidates: &Candidates<K, V>, key: &Q) -> Option<usize>
     where
         K: Borrow<Q>,
         Q: Eq + ?Sized,
     {
         candidates
             .iter()
-            .position(|entry| Self::key_of(entry).borrow() == key)
+            .position(|entry| (*entry.key).borrow() == key)
     }
 
     /// The key's hash, and a copy of its entry.
     #[inline]
-    fn find<Q>(&self, key: &Q) -> (u64, Option<Entry<V>>)
+    fn find<Q>(&self, key: &Q) -> (u64, Option<Entry<K, V>>)
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
@@ -310,16 +304,14 @@ where
         key_code(self.0.name, || {
             let hash = self.0.hasher.hash_one(key);
             match self.shard(hash).first(hash) {
-                Some(entry) if Self::key_of(&entry).borrow() != key => {
-                    (hash, self.find_among(hash, key))
-                }
+                Some(entry) if (*entry.key).borrow() != key => (hash, self.find_among(hash, key)),
                 found => (hash, found),
             }
         })
     }
 
     #[cold]
-    fn find_among<Q>(&self, hash: u64, key: &Q) -> Option<Entry<V>>
+    fn find_among<Q>(&self, hash: u64, key: &Q) -> Option<Entry<K, V>>
     where
         K: Borrow<Q>,
         Q: Eq + ?Sized,
@@ -355,7 +347,7 @@ where
         group: Option<&TaskGroup>,
         key: &(impl ToOwned<Owned = K> + ?Sized),
         hash: u64,
-        found: Option<Entry<V>>,
+        found: Option<Entry<K, V>>,
         make: impl FnOnce() -> F,
     ) -> AsyncValueRef<V> {
         probe!(let _site = crate::probe::called_here(self.0.device));
@@ -369,7 +361,7 @@ where
             return hand_out(entry);
         }
 
-        let key: Arc<dyn Key> = Arc::new(key_code(self.0.name, || key.to_owned()));
+        let key = Arc::new(key_code(self.0.name, || key.to_owned()));
         let demand = match group.map(|group| (group, Demand::new(group.requester(), asker))) {
             Some((group, None)) => return group.refuse(),
             other => other.and_then(|(_, demand)| demand),
@@ -386,7 +378,7 @@ where
     fn start<F: Future<Output = Result<V>> + Send + 'static>(
         &self,
         hash: u64,
-        key: Arc<dyn Key>,
+        key: Arc<K>,
         demand: Option<Arc<Demand>>,
         asker: Asker<'_>,
         make: impl FnOnce() -> F,
@@ -440,8 +432,8 @@ where
     }
 
     /// Adds `ours`, or else returns the entry of a caller who was first.
-    fn insert_or_join(&self, ours: &Entry<V>, asker: Asker<'_>) -> Option<Entry<V>> {
-        let (shard, key) = (self.shard(ours.hash), Self::key_of(ours));
+    fn insert_or_join(&self, ours: &Entry<K, V>, asker: Asker<'_>) -> Option<Entry<K, V>> {
+        let (shard, key) = (self.shard(ours.hash), &*ours.key);
         key_code(self.0.name, || {
             let mut compared = Candidates::new();
             while !shard.insert(ours, &compared) {
@@ -460,19 +452,19 @@ where
 }
 
 /// The entry's value, for a caller whose own result may come to depend on it.
-fn hand_out<V>(entry: Entry<V>) -> AsyncValueRef<V> {
+fn hand_out<K, V>(entry: Entry<K, V>) -> AsyncValueRef<V> {
     if let Some(run) = entry.run {
         taint::note_source(run);
     }
     entry.value
 }
 
-fn demand_of<V>(entry: &Entry<V>) -> Option<&Arc<Demand>> {
+fn demand_of<K, V>(entry: &Entry<K, V>) -> Option<&Arc<Demand>> {
     entry.run.as_ref()?.member.demand.as_ref()
 }
 
 /// Adds `asker` to those who want the entry, and returns whether that is live.
-fn join<V>(entry: &Entry<V>, asker: Asker<'_>) -> bool {
+fn join<K, V>(entry: &Entry<K, V>, asker: Asker<'_>) -> bool {
     entry.is_live()
         && demand_of(entry).is_none_or(|it| it.want(asker) != Answer::ComputationCancelled)
 }

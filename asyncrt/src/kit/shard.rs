@@ -9,23 +9,23 @@ use std::collections::VecDeque;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use super::run::{Key, Run};
+use super::run::Run;
 use super::taint::TaintedResult;
 use crate::diagnostic::Diagnostic;
 use crate::sync::{Arc, Mutex};
 use crate::value::AsyncValueRef;
 use crate::waits::Node;
 
-pub(super) struct Entry<V> {
+pub(super) struct Entry<K, V> {
     pub(super) hash: u64,
     /// Each entry has an `Arc` of its own, whose address names it.
-    pub(super) key: Arc<dyn Key>,
+    pub(super) key: Arc<K>,
     pub(super) value: AsyncValueRef<V>,
     /// Until the run ends.
     pub(super) run: Option<Arc<Node<Run>>>,
 }
 
-impl<V> Clone for Entry<V> {
+impl<K, V> Clone for Entry<K, V> {
     #[inline]
     fn clone(&self) -> Self {
         Self {
@@ -37,7 +37,7 @@ impl<V> Clone for Entry<V> {
     }
 }
 
-impl<V> Entry<V> {
+impl<K, V> Entry<K, V> {
     /// Whether it is worth handing out. Other entries count as absent.
     #[inline]
     pub(super) fn is_live(&self) -> bool {
@@ -51,16 +51,16 @@ impl<V> Entry<V> {
 }
 
 /// Copies of the entries that have one hash.
-pub(super) type Candidates<V> = SmallVec<[Entry<V>; 1]>;
+pub(super) type Candidates<K, V> = SmallVec<[Entry<K, V>; 1]>;
 
-pub(super) struct Shard<V>(Mutex<Content<V>>);
+pub(super) struct Shard<K, V>(Mutex<Content<K, V>>);
 
-struct Content<V> {
-    entries: HashTable<Entry<V>>,
+struct Content<K, V> {
+    entries: HashTable<Entry<K, V>>,
     tainted: VecDeque<TaintedResult>,
 }
 
-impl<V> Default for Shard<V> {
+impl<K, V> Default for Shard<K, V> {
     fn default() -> Self {
         Self(Mutex::new(Content {
             entries: HashTable::new(),
@@ -69,14 +69,14 @@ impl<V> Default for Shard<V> {
     }
 }
 
-impl<V> Content<V> {
-    fn with_hash(&self, hash: u64) -> impl Iterator<Item = &Entry<V>> {
+impl<K, V> Content<K, V> {
+    fn with_hash(&self, hash: u64) -> impl Iterator<Item = &Entry<K, V>> {
         self.entries
             .iter_hash(hash)
             .filter(move |it| it.hash == hash)
     }
 
-    fn take(&mut self, hash: u64, is: impl FnMut(&Entry<V>) -> bool) -> Option<Entry<V>> {
+    fn take(&mut self, hash: u64, is: impl FnMut(&Entry<K, V>) -> bool) -> Option<Entry<K, V>> {
         let (entry, _) = self.entries.find_entry(hash, is).ok()?.remove();
         if self.entries.capacity() > 8 * self.entries.len() + 8 {
             let room = 2 * self.entries.len();
@@ -101,19 +101,19 @@ impl<V> Content<V> {
     }
 }
 
-impl<V> Shard<V> {
+impl<K, V> Shard<K, V> {
     /// A copy of one entry that has `hash`. There is nearly always no other.
     #[inline]
-    pub(super) fn first(&self, hash: u64) -> Option<Entry<V>> {
+    pub(super) fn first(&self, hash: u64) -> Option<Entry<K, V>> {
         let content = self.0.lock();
         content.entries.find(hash, |it| it.hash == hash).cloned()
     }
 
-    pub(super) fn candidates(&self, hash: u64) -> Candidates<V> {
+    pub(super) fn candidates(&self, hash: u64) -> Candidates<K, V> {
         self.0.lock().with_hash(hash).cloned().collect()
     }
 
-    pub(super) fn copies(&self) -> Vec<Entry<V>> {
+    pub(super) fn copies(&self) -> Vec<Entry<K, V>> {
         self.0.lock().entries.iter().cloned().collect()
     }
 
@@ -124,7 +124,7 @@ impl<V> Shard<V> {
     }
 
     /// Adds `entry`, unless one with its hash has come that is not among those `compared`.
-    pub(super) fn insert(&self, entry: &Entry<V>, compared: &[Entry<V>]) -> bool {
+    pub(super) fn insert(&self, entry: &Entry<K, V>, compared: &[Entry<K, V>]) -> bool {
         let mut content = self.0.lock();
         // Unless the table has changed they come in the same order, so this is linear.
         let mut compared = compared.iter();
@@ -136,7 +136,7 @@ impl<V> Shard<V> {
     }
 
     /// Removes the entry of which the caller has a copy, if it is still there.
-    pub(super) fn remove(&self, copy: &Entry<V>) -> bool {
+    pub(super) fn remove(&self, copy: &Entry<K, V>) -> bool {
         let entry = self.0.lock().take(copy.hash, |entry| entry.is(copy));
         entry.is_some()
     }
@@ -149,10 +149,10 @@ impl<V> Shard<V> {
         keep: bool,
         tainted: Option<TaintedResult>,
     ) {
-        let is_runs = |it: &Entry<V>| it.run.as_ref().is_some_and(|it| Arc::ptr_eq(it, run));
+        let is_runs = |it: &Entry<K, V>| it.run.as_ref().is_some_and(|it| Arc::ptr_eq(it, run));
         let mut content = self.0.lock();
         // More go than come, so a burst's results do not stay.
-        let unread = content.unread(8);
+        let unread = (!content.tainted.is_empty()).then(|| content.unread(8));
         content.tainted.extend(tainted);
         let mut forgotten = None;
         if !keep {

@@ -174,6 +174,26 @@ fn one_that_is_swallowed_or_replaced_in_either_kind_of_table_is_forgotten() {
 }
 
 #[test]
+fn one_that_is_only_looked_at_is_forgotten() {
+    on_each_device(|device| {
+        let looks: [fn(AsyncValueRef<u32>) -> bool; 7] = [
+            |value| value.is_error(),
+            |value| value.diagnostic().is_some(),
+            |value| value.result().is_some(),
+            |value| !value.is_available(),
+            |value| value.try_get().is_none(),
+            |value| value.as_any().try_get::<u32>().is_none(),
+            |value| value.try_unwrap().is_err(),
+        ];
+        for look in looks {
+            assert_forgotten(device, move || assert!(look(cancelled(device))));
+            let failed = AsyncValueRef::create_error(device, "for good");
+            assert_eq!(run_once(|| Ok(look(failed).into())), (Some(1), true));
+        }
+    });
+}
+
+#[test]
 fn one_that_a_stolen_fork_meets_is_forgotten() {
     watchdog(|| {
         let pool = pool(2);

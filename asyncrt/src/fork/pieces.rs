@@ -27,7 +27,7 @@ pub(super) fn map<I: Source, R: Send>(
 /// `step(state, index, item)` for each item, in order, or the error with the lowest index. Each
 /// piece gets its state from `init`.
 pub(super) fn try_map<I: Source, S, R: Send, E: Send>(
-    splitter: Splitter<'static>,
+    splitter: Splitter,
     items: I,
     init: impl Fn() -> S + Sync,
     step: impl Fn(&mut S, usize, I::Item) -> Result<R, E> + Sync,
@@ -55,7 +55,7 @@ pub(super) fn try_map<I: Source, S, R: Send, E: Send>(
 }
 
 struct Body<N, F> {
-    splitter: Splitter<'static>,
+    splitter: Splitter,
     cutoff: Cutoff,
     init: N,
     step: F,

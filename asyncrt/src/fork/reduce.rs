@@ -57,7 +57,7 @@ impl DeviceRef {
 }
 
 struct Tree<I, C> {
-    splitter: Splitter<'static>,
+    splitter: Splitter,
     /// Ranges up to this long are folded from the left. Longer ones are halved.
     leaf: usize,
     cutoff: Cutoff,

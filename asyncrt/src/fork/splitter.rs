@@ -18,11 +18,11 @@ const PIECES_PER_WORKER: usize = 8;
 static NO_RESERVE: AtomicBool = AtomicBool::new(true);
 
 /// One of the ways to make a splitter, for a device and a number of items.
-pub(super) type Kind = fn(DeviceRef, usize) -> Splitter<'static>;
+pub(super) type Kind = fn(DeviceRef, usize) -> Splitter;
 
 /// What holds for all the pieces of a loop.
 #[derive(Clone, Copy)]
-pub(super) struct Splitter<'a> {
+pub(super) struct Splitter {
     device: DeviceRef,
     /// The whole loop's [`Share::grain`].
     grain: usize,
@@ -30,7 +30,6 @@ pub(super) struct Splitter<'a> {
     shortest: usize,
     /// Whether a piece that runs out of reserve splits again.
     adaptive: bool,
-    life: std::marker::PhantomData<&'a ()>,
 }
 
 /// What holds for one piece. It is two words, so that it is passed in registers.
@@ -43,7 +42,7 @@ pub(super) struct Share<'a> {
     reserve_taken: &'a AtomicBool,
 }
 
-impl Splitter<'_> {
+impl Splitter {
     /// For a loop of `len` items whose pieces cost nothing to start.
     #[inline]
     pub(super) fn adaptive(device: DeviceRef, len: usize) -> Self {
@@ -53,7 +52,6 @@ impl Splitter<'_> {
             grain: len.div_ceil(pieces).max(1),
             shortest: 1,
             adaptive: true,
-            life: std::marker::PhantomData,
         }
     }
 

@@ -98,7 +98,7 @@ impl DeviceRef {
             splitter,
             items,
             || (),
-            |(), index, item| {
+            move |(), index, item| {
                 body(index, item);
                 Ok::<(), Infallible>(())
             },

@@ -19,7 +19,7 @@ pub(super) fn map<I: Source, R: Send>(
     items: I,
     f: impl Fn(I::Item) -> R + Sync,
 ) -> Vec<R> {
-    let step = |(): &mut (), _, item| Ok::<R, Infallible>(f(item));
+    let step = move |(): &mut (), _, item| Ok::<R, Infallible>(f(item));
     let Ok(results) = try_map(Splitter::adaptive(device, items.len()), items, || (), step);
     results
 }

@@ -6,6 +6,7 @@
 
 pub(super) use crate::pool::context::inherit;
 use crate::pool::forks::Origin;
+use crate::pool::observer::Listeners;
 
 /// The token of the innermost [`with`] that this code is a part of, or null.
 #[inline]
@@ -13,12 +14,12 @@ pub(crate) fn current() -> *const () {
     Origin::current().token
 }
 
-/// Runs `f`, and all that it forks, with `token`.
+/// Runs `f`, and all that it forks, with `token` and `listeners`.
 #[inline]
-pub(crate) fn with<R>(token: *const (), f: impl FnOnce() -> R) -> R {
+pub(crate) fn with<R>(token: *const (), listeners: &Listeners<'_>, f: impl FnOnce() -> R) -> R {
     let origin = Origin {
         token,
         ..Origin::current()
     };
-    inherit(origin, f)
+    listeners.hear_in(origin, f)
 }

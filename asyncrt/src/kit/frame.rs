@@ -160,6 +160,7 @@ pub(super) fn with_current<R>(f: impl FnOnce(Option<&Frame<'_>>) -> R) -> R {
 }
 
 impl<'a> Frame<'a> {
+    #[inline]
     pub(super) fn new(subject: Subject<'a>, parent: Option<&'a Frame<'a>>) -> Self {
         let related = parent.filter(|parent| !parent.is_waiting());
         Self {
@@ -202,7 +203,7 @@ impl<'a> Frame<'a> {
                 reader: Some(&self.taint),
                 ..outer
             };
-            listeners.hear(|| origin::with(ptr::from_ref(self).cast(), f))
+            origin::with(ptr::from_ref(self).cast(), &listeners, f)
         })
     }
 

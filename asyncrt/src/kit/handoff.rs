@@ -7,8 +7,9 @@ use std::task::{Poll, Waker};
 
 use pin_project_lite::pin_project;
 
+use super::slab_arc::SlabArc;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::sync::{Arc, Mutex};
+use crate::sync::Mutex;
 
 struct Slot<F> {
     future: Option<Result<F>>,
@@ -16,7 +17,7 @@ struct Slot<F> {
 }
 
 /// Gives a [`Handoff`] its future. Dropping it cancels the handoff.
-pub(super) struct Giver<F>(Option<Arc<Mutex<Slot<F>>>>);
+pub(super) struct Giver<F>(Option<SlabArc<Mutex<Slot<F>>>>);
 
 impl<F> Drop for Giver<F> {
     fn drop(&mut self) {
@@ -53,10 +54,10 @@ pin_project! {
     }
 }
 
-pub(super) struct Taker<F>(Arc<Mutex<Slot<F>>>);
+pub(super) struct Taker<F>(SlabArc<Mutex<Slot<F>>>);
 
-pub(super) fn handoff<F>() -> (Giver<F>, Handoff<F>) {
-    let slot = Arc::new(Mutex::new(Slot {
+pub(super) fn handoff<F: Send>() -> (Giver<F>, Handoff<F>) {
+    let slot = SlabArc::new(Mutex::new(Slot {
         future: None,
         waker: None,
     }));

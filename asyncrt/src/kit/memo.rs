@@ -15,7 +15,8 @@ use super::demand::{Answer, Asker, Demand};
 use super::handoff::{Giver, handoff};
 use super::reentry::key_code;
 use super::run::{Run, calling_demand};
-use super::shard::{Candidates, Entry, Shard};
+use super::shard::{Candidates, Entry, Look, Shard};
+use super::slab_arc::SlabArc;
 use super::taint;
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
@@ -301,23 +302,36 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        key_code(self.0.name, || {
-            let hash = self.0.hasher.hash_one(key);
-            match self.shard(hash).first(hash) {
-                Some(entry) if (*entry.key).borrow() != key => (hash, self.find_among(hash, key)),
-                found => (hash, found),
-            }
-        })
+        let hash = self.hash(key);
+        let found = match self.shard(hash).first(hash) {
+            Some(entry) if !self.is_key(&entry.key, key) => self.find_among(hash, key),
+            found => found,
+        };
+        (hash, found)
     }
 
-    #[cold]
+    #[inline]
+    fn hash(&self, key: &(impl Hash + ?Sized)) -> u64 {
+        key_code(self.0.name, || self.0.hasher.hash_one(key))
+    }
+
+    #[inline]
+    fn is_key<Q: Eq + ?Sized>(&self, stored: &K, key: &Q) -> bool
+    where
+        K: Borrow<Q>,
+    {
+        key_code(self.0.name, || stored.borrow() == key)
+    }
+
+    #[inline(never)]
     fn find_among<Q>(&self, hash: u64, key: &Q) -> Option<Entry<K, V>>
     where
         K: Borrow<Q>,
         Q: Eq + ?Sized,
     {
         let mut candidates = self.shard(hash).candidates(hash);
-        Self::position(&candidates, key).map(|index| candidates.swap_remove(index))
+        key_code(self.0.name, || Self::position(&candidates, key))
+            .map(|index| candidates.swap_remove(index))
     }
 
     #[inline]
@@ -333,11 +347,13 @@ where
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
         F: Future<Output = Result<V>> + Send + 'static,
     {
-        let (hash, found) = self.find(key);
-        match found {
-            Some(entry) if entry.run.is_none() && entry.is_live() => entry.value,
-            found => self.join_or_start(group, key, hash, found, make),
-        }
+        let hash = self.hash(key);
+        let found = match self.shard(hash).look(hash) {
+            Look::Absent => None,
+            Look::Remembered(stored, value) if self.is_key(&stored, key) => return value,
+            _ => self.find_among(hash, key),
+        };
+        self.join_or_start(group, key, hash, found, make)
     }
 
     #[inline(never)]
@@ -361,7 +377,7 @@ where
             return hand_out(entry);
         }
 
-        let key = Arc::new(key_code(self.0.name, || key.to_owned()));
+        let key = SlabArc::new(key_code(self.0.name, || key.to_owned()));
         let demand = match group.map(|group| (group, Demand::new(group.requester(), asker))) {
             Some((group, None)) => return group.refuse(),
             other => other.and_then(|(_, demand)| demand),
@@ -378,12 +394,12 @@ where
     fn start<F: Future<Output = Result<V>> + Send + 'static>(
         &self,
         hash: u64,
-        key: Arc<K>,
+        key: SlabArc<K>,
         demand: Option<Arc<Demand>>,
         asker: Asker<'_>,
         make: impl FnOnce() -> F,
     ) -> AsyncValueRef<V> {
-        let run = Run::new(self.0.device, self.0.name, key.clone(), demand);
+        let run = Run::new(self.0.device, self.0.name, key.clone().erase(), demand);
         let (giver, value) = self.spawn(&run, hash);
         let ours = Entry {
             hash,

@@ -20,6 +20,8 @@ mod reentry;
 mod run;
 mod shard;
 mod sink;
+#[allow(unsafe_code)]
+mod slab_arc;
 mod table;
 mod taint;
 

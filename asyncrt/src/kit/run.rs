@@ -1,12 +1,13 @@
 //! One run of one memo key, as other runs see it: what it awaits, and whether it can be kept.
 
 use std::any::Any;
-use std::fmt::Debug;
 use std::task::Waker;
 
 use super::by_address::ByAddress;
 use super::cycles;
 use super::demand::Demand;
+use super::reentry::key_code;
+use super::slab_arc::{Key, SlabArc};
 use super::taint::{Source, Taint, TaintedResult};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Contained, Diagnostic};
@@ -17,16 +18,11 @@ use crate::value::AnyAsyncValueRef;
 use crate::value::nodes::future::stopper;
 use crate::waits::{self, Edge, Member, Node};
 
-/// A memo's key, of any type.
-pub(super) trait Key: Any + Debug + Send + Sync {}
-
-impl<K: Any + Debug + Send + Sync> Key for K {}
-
 pub(super) struct Run {
     device: DeviceRef,
     name: &'static str,
     /// Any thread's search for cycles can be the last to let go of it.
-    key: Contained<Arc<dyn Key>>,
+    key: Contained<SlabArc<dyn Key>>,
     /// `None` if it was started outside any group, and so cannot be cancelled.
     pub(super) demand: Option<Arc<Demand>>,
     pub(super) taint: Taint,
@@ -70,7 +66,7 @@ impl Run {
     pub(super) fn new(
         device: DeviceRef,
         name: &'static str,
-        key: Arc<dyn Key>,
+        key: SlabArc<dyn Key>,
         demand: Option<Arc<Demand>>,
     ) -> Arc<Node<Self>> {
         Node::new(Self {
@@ -91,7 +87,7 @@ impl Run {
 
     /// `name(key)`.
     pub(super) fn name(&self) -> String {
-        waits::label(self.name, &*self.key)
+        waits::label(self.name, &**self.key)
     }
 
     pub(super) fn is_cancelled(&self) -> bool {
@@ -130,7 +126,7 @@ impl Member for Run {
     }
 
     fn key(&self) -> Option<Arc<dyn Any + Send + Sync>> {
-        Some(Arc::<dyn Key>::clone(&self.key))
+        Some(key_code(self.name, || (**self.key).to_any()))
     }
 
     fn end_in_cycle(&self, _: &Diagnostic) {

@@ -10,6 +10,7 @@ use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::run::Run;
+use super::slab_arc::SlabArc;
 use super::taint::TaintedResult;
 use crate::diagnostic::Diagnostic;
 use crate::sync::{Arc, Mutex};
@@ -18,8 +19,8 @@ use crate::waits::Node;
 
 pub(super) struct Entry<K, V> {
     pub(super) hash: u64,
-    /// Each entry has an `Arc` of its own, whose address names it.
-    pub(super) key: Arc<K>,
+    /// Each entry has an allocation of its own, whose address names it.
+    pub(super) key: SlabArc<K>,
     pub(super) value: AsyncValueRef<V>,
     /// Until the run ends.
     pub(super) run: Option<Arc<Node<Run>>>,
@@ -46,12 +47,20 @@ impl<K, V> Entry<K, V> {
     }
 
     fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.key, &other.key)
+        self.key.is_same(&other.key)
     }
 }
 
 /// Copies of the entries that have one hash.
 pub(super) type Candidates<K, V> = SmallVec<[Entry<K, V>; 1]>;
+
+/// The least that a caller needs to know of the entries that have one hash.
+pub(super) enum Look<K, V> {
+    Absent,
+    /// One of them, whose run has ended.
+    Remembered(SlabArc<K>, AsyncValueRef<V>),
+    Other,
+}
 
 pub(super) struct Shard<K, V>(Mutex<Content<K, V>>);
 
@@ -109,6 +118,17 @@ impl<K, V> Shard<K, V> {
         content.entries.find(hash, |it| it.hash == hash).cloned()
     }
 
+    #[inline]
+    pub(super) fn look(&self, hash: u64) -> Look<K, V> {
+        match self.0.lock().entries.find(hash, |it| it.hash == hash) {
+            None => Look::Absent,
+            Some(it) if it.run.is_none() && it.is_live() => {
+                Look::Remembered(it.key.clone(), it.value.clone())
+            }
+            Some(_) => Look::Other,
+        }
+    }
+
     pub(super) fn candidates(&self, hash: u64) -> Candidates<K, V> {
         self.0.lock().with_hash(hash).cloned().collect()
     }
@@ -124,6 +144,7 @@ impl<K, V> Shard<K, V> {
     }
 
     /// Adds `entry`, unless one with its hash has come that is not among those `compared`.
+    #[inline]
     pub(super) fn insert(&self, entry: &Entry<K, V>, compared: &[Entry<K, V>]) -> bool {
         let mut content = self.0.lock();
         // Unless the table has changed they come in the same order, so this is linear.

@@ -9,7 +9,6 @@ use std::any::Any;
 use std::mem;
 
 use hashbrown::HashSet;
-use smallvec::SmallVec;
 
 use super::by_address::ByAddress;
 use crate::pool::observer::{Reader, with_listeners};
@@ -22,7 +21,7 @@ pub(super) trait Source: Send + Sync {
     fn hides_taint(&self) -> Option<bool>;
 }
 
-type Sources = SmallVec<[Arc<dyn Source>; 1]>;
+type Sources = Vec<Arc<dyn Source>>;
 
 /// Whether one computation is tainted.
 ///

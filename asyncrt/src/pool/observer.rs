@@ -41,17 +41,21 @@ impl Listeners<'_> {
     /// Runs `f`, and all that it forks, with these listeners in place of any others.
     #[inline]
     pub(crate) fn hear<R>(&self, f: impl FnOnce() -> R) -> R {
-        with_address(ptr::from_ref(self).cast(), f)
+        self.hear_in(Origin::current(), f)
     }
-}
 
-#[inline]
-fn with_address<R>(listeners: *const (), f: impl FnOnce() -> R) -> R {
-    let origin = Origin {
-        listeners,
-        ..Origin::current()
-    };
-    inherit(origin, f)
+    /// As [`hear`](Self::hear), with the rest of `origin` too.
+    #[inline]
+    pub(crate) fn hear_in<R>(&self, origin: Origin, f: impl FnOnce() -> R) -> R {
+        let listeners = ptr::from_ref(self).cast();
+        inherit(
+            Origin {
+                listeners,
+                ..origin
+            },
+            f,
+        )
+    }
 }
 
 #[inline]
@@ -64,7 +68,7 @@ pub(crate) fn is_observed() -> bool {
 pub(crate) fn with_listeners<R>(f: impl FnOnce(Listeners<'_>) -> R) -> R {
     fn shared_between_threads<T: Sync>() {}
     shared_between_threads::<Listeners<'_>>();
-    // SAFETY: only `hear` sets an address that is not null, to listeners that it borrows throughout
+    // SAFETY: only `hear_in` sets an address that is not null, to listeners that it borrows throughout
     // `inherit`. An origin is seen only by code that its `inherit` is waiting for, so they outlast
     // `f`. They are `Sync`, so any thread may read them. They are covariant, so shortening their
     // lifetime is sound, and `f` can neither name that lifetime nor keep them.
@@ -83,7 +87,14 @@ pub(crate) fn is_cancelled() -> bool {
 pub(crate) fn unobserved<R>(f: impl FnOnce() -> R) -> R {
     #[cold]
     fn hidden<R>(f: impl FnOnce() -> R) -> R {
-        with_address(ptr::null(), f)
+        let listeners = ptr::null();
+        inherit(
+            Origin {
+                listeners,
+                ..Origin::current()
+            },
+            f,
+        )
     }
     if is_observed() { hidden(f) } else { f() }
 }

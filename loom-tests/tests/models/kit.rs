@@ -3,7 +3,9 @@
 //! The device here only collects its tasks, so that a model can run two of them on two threads
 //! without the pool's own races multiplying the orders to try.
 
+use std::fmt;
 use std::future::pending;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use asyncrt::{AsyncValueRef, Diagnostic, ErrorKind, Limiter, Memo, OnceMap, TaskGroup};
@@ -202,6 +204,43 @@ fn a_change_of_sponsor_races_the_computation_that_starts_a_member() {
         assert!(b.drained().is_ready());
         assert_eq!(kind(&value), Some(ErrorKind::Cancelled));
     });
+}
+
+/// A key is compared under no lock, and so may be removed meanwhile. Either thread may drop it.
+#[test]
+fn removing_a_key_races_comparing_it() {
+    struct Key(Data);
+    impl Clone for Key {
+        fn clone(&self) -> Self {
+            Self(Data::new(self.0.get()))
+        }
+    }
+    impl PartialEq for Key {
+        fn eq(&self, other: &Self) -> bool {
+            self.0.get() == other.0.get()
+        }
+    }
+    impl Eq for Key {}
+    impl Hash for Key {
+        fn hash<H: Hasher>(&self, _: &mut H) {}
+    }
+    impl fmt::Debug for Key {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("key")
+        }
+    }
+    bounded(3, || {
+        let (device, shelf) = Shelf::device();
+        let (memo, key) = (Memo::new(&device, "q"), Key(Data::new(1)));
+        // It is kept, so that the value's count orders nothing for the key.
+        let _value = memo.get_or_spawn(&key, || async { Ok(()) });
+        shelf.run_the_rest();
+        let (removed, found) = race(|| memo.remove(&key), || memo.get(&key));
+        stop_exploring();
+        assert!(removed.is_some());
+        note(["missed", "found"][usize::from(found.is_some())]);
+    })
+    .reaches(["missed", "found"]);
 }
 
 /// Only a cancellation can wake the computation, and whoever sees it sees what came before.

@@ -202,3 +202,11 @@ fn a_panic_names_the_key_and_the_call() {
         }
     });
 }
+
+#[test]
+fn a_memo_is_send_and_sync_for_any_key_that_is_send() {
+    fn has_both<T: Send + Sync + Default>() -> T {
+        T::default()
+    }
+    assert!(has_both::<Option<Memo<std::cell::Cell<u8>, u8>>>().is_none());
+}

@@ -54,6 +54,8 @@ impl Lease {
                 }
                 opened => {
                     let device = opened?;
+                    #[cfg(feature = "profile")]
+                    device.record_until_exit();
                     lease.0.get_or_init(|| device);
                     return Ok(lease);
                 }

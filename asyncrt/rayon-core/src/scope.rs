@@ -99,6 +99,7 @@ fn usual_order(device: DeviceRef) -> SpawnOrder {
 ///
 /// # Panics
 /// If `body` or a job does, once all have ended.
+#[cfg_attr(feature = "profile", track_caller)]
 pub fn scope<'scope, OP, R>(body: OP) -> R
 where
     OP: FnOnce(&Scope<'scope>) -> R + Send,
@@ -111,6 +112,7 @@ where
 ///
 /// # Panics
 /// If `body` or a job does, once all have ended.
+#[cfg_attr(feature = "profile", track_caller)]
 pub fn scope_fifo<'scope, OP, R>(body: OP) -> R
 where
     OP: FnOnce(&ScopeFifo<'scope>) -> R + Send,
@@ -141,6 +143,7 @@ where
     ScopeFifo::run(current::device(), body)
 }
 
+#[cfg_attr(feature = "profile", track_caller)]
 fn in_pool<R: Send>(f: impl FnOnce() -> R + Send) -> R {
     match DeviceRef::current() {
         Some(_) => f(),

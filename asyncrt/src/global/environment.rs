@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use crate::device::thread_limit;
 
 pub(super) const TRACE: &str = "ASYNCRT_TRACE";
+pub(super) const REPORT: &str = "ASYNCRT_REPORT";
 
 /// Says why a variable is ignored. The program may not know that it uses us, so it goes on.
 pub(super) fn complain(name: &str, value: &OsStr, why: impl Display) {
@@ -16,7 +17,7 @@ pub(super) fn complain(name: &str, value: &OsStr, why: impl Display) {
 }
 
 /// An empty variable counts as unset.
-fn text(name: &str) -> Option<OsString> {
+pub(super) fn text(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|text| !text.is_empty())
 }
 
@@ -47,8 +48,11 @@ pub(super) fn threads() -> Option<usize> {
     parsed("ASYNCRT_THREADS", count).or_else(|| parsed("RAYON_NUM_THREADS", rayons)?)
 }
 
-pub(super) fn trace_file() -> Option<OsString> {
-    text(TRACE)
+#[cfg(not(feature = "profile"))]
+pub(super) fn refuse_recordings() {
+    for name in [TRACE, REPORT] {
+        text(name).inspect(|path| complain(name, path, "asyncrt was built without `profile`"));
+    }
 }
 
 /// The jobserver that this process was started under. `make` also names it to commands that it has

@@ -1,9 +1,9 @@
 //! The global device, and the device that a library should use.
 
-mod environment;
 #[cfg(feature = "profile")]
 #[allow(unsafe_code)]
-mod exit_trace;
+mod at_exit;
+mod environment;
 mod replay;
 
 use std::cell::Cell;
@@ -31,7 +31,7 @@ impl DeviceRef {
     /// |---|---|
     /// | `ASYNCRT_THREADS`, or else `RAYON_NUM_THREADS` | The number of workers, unless the program gave one. |
     /// | `ASYNCRT_SEED` | Makes it a [seeded](DeviceBuilder::seeded) device, whatever the program asked for. |
-    /// | `ASYNCRT_TRACE` | With the `profile` feature: the file to which its trace is written at exit. On Windows, not after `process::exit`. |
+    /// | `ASYNCRT_TRACE`, `ASYNCRT_REPORT` | With the `profile` feature: the files to which its trace and its critical-path report are written at exit. On Windows, not after `process::exit`. |
     /// | `MAKEFLAGS`, `CARGO_MAKEFLAGS` | With the `jobserver` feature: the jobserver to join. File descriptors that this process did not inherit are left alone. |
     ///
     /// A value that makes no sense is reported once on stderr, and ignored.
@@ -165,16 +165,10 @@ impl DeviceBuilder {
         if seed.is_some() {
             replay::keep_moving(device.handle());
         }
-        if let Some(path) = environment::trace_file() {
-            #[cfg(feature = "profile")]
-            exit_trace::start(device.handle(), path);
-            #[cfg(not(feature = "profile"))]
-            environment::complain(
-                environment::TRACE,
-                &path,
-                "asyncrt was built without `profile`",
-            );
-        }
+        #[cfg(feature = "profile")]
+        device.record_until_exit();
+        #[cfg(not(feature = "profile"))]
+        environment::refuse_recordings();
         GLOBAL.get_or_init(|| device);
         Ok(())
     }

@@ -8,10 +8,14 @@ use crate::device::DeviceRef;
 use crate::probe::Recording;
 use crate::probe::log::{Log, Nanos};
 
+const ALREADY: &str = "the device is being recorded already; finish or drop that `Recorder` first, \
+                       or unset ASYNCRT_TRACE and ASYNCRT_REPORT if one of those started it";
+
 /// A recording in progress, from [`DeviceRef::record`]. Dropping it discards the recording.
 #[must_use = "dropping a recorder discards the recording; call `finish`"]
 pub struct Recorder {
-    device: DeviceRef,
+    /// The one that it was started on, and then those that were included.
+    devices: Vec<DeviceRef>,
     workers: usize,
     recording: Arc<Recording>,
 }
@@ -66,20 +70,40 @@ impl DeviceRef {
             false => Some(Recording::unattached(bytes, worker_index)),
         };
         Recorder {
-            device: self,
+            devices: vec![self],
             workers: self.core().map_or(0, |core| core.workers),
-            recording: recording.expect(
-                "the device is being recorded already; finish or drop that `Recorder` first",
-            ),
+            recording: recording.expect(ALREADY),
         }
     }
 }
 
 impl Recorder {
+    /// Records `device` too, so that one profile follows the work from pool to pool. The report lists
+    /// that device's threads by name, among the [other threads](super::ProfileReport::other_threads).
+    ///
+    /// # Panics
+    /// If another recorder is recording `device`.
+    #[track_caller]
+    pub fn include(&mut self, device: DeviceRef) {
+        if device.is_open() {
+            assert!(self.recording.attach(device.into()), "{ALREADY}");
+            // A device that closes leaves the recording by itself.
+            let first = self.devices[0];
+            self.devices
+                .retain(|&it| it == first || (it != device && it.is_open()));
+            self.devices.push(device);
+        }
+    }
+
+    fn end(&self) -> Option<Log> {
+        self.recording
+            .finish(self.devices.iter().map(|&device| device.into()))
+    }
+
     /// Ends the recording. It does not wait: a task that is still running is cut off here.
     #[must_use]
     pub fn finish(self) -> Profile {
-        let log = self.recording.finish(self.device.into());
+        let log = self.end();
         Profile {
             log: log.expect("only its recorder ends a recording"),
             workers: self.workers,
@@ -89,7 +113,7 @@ impl Recorder {
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        self.recording.finish(self.device.into());
+        self.end();
     }
 }
 
@@ -131,7 +155,7 @@ impl Profile {
 impl fmt::Debug for Recorder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Recorder")
-            .field("device", &self.device)
+            .field("device", &self.devices[0])
             .finish_non_exhaustive()
     }
 }

@@ -1,6 +1,7 @@
 //! The summary of a profile.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::Location;
 use std::time::Duration;
@@ -10,13 +11,18 @@ use super::text::Plain;
 
 /// How many of the critical path's tasks the text lists.
 const LISTED: usize = 20;
+/// How many kinds of task it lists by their total work.
+const KINDS: usize = 5;
 
 /// Whether more cores would help a run, and which task to split if not. From [`Profile::report`].
 #[derive(Clone, Debug)]
 pub struct ProfileReport {
     tasks: usize,
     elapsed: Duration,
+    outside_tasks: Duration,
     total_work: Duration,
+    /// The kinds of task with the most work, each with its number of tasks.
+    heaviest: Vec<(String, usize, Duration)>,
     critical_path: Vec<PathTask>,
     workers: Vec<ThreadLoad>,
     other_threads: Vec<ThreadLoad>,
@@ -56,7 +62,36 @@ fn ratio(part: Duration, whole: Duration) -> f64 {
 }
 
 impl Profile {
-    /// Sums the profile up, in time linear in its size.
+    /// The time in which no thread was in a slice.
+    fn outside_tasks(&self) -> Duration {
+        let (mut gaps, mut covered_until) = (0, 0);
+        for slice in &self.log.slices {
+            gaps += slice.start.saturating_sub(covered_until);
+            covered_until = covered_until.max(slice.end);
+        }
+        Duration::from_nanos(gaps + self.log.end.saturating_sub(covered_until))
+    }
+
+    /// Tasks are of one kind if their labels agree up to a `(`, as the runs of one query do.
+    fn heaviest(&self) -> Vec<(String, usize, Duration)> {
+        let mut kinds = BTreeMap::new();
+        for (task, work) in self.log.tasks.iter().zip(self.work_by_task()) {
+            let Some(work) = work else { continue };
+            let name = task.label.name.as_deref();
+            let name = name.and_then(|name| name.split('(').next());
+            let (count, sum) = kinds.entry(name.ok_or(task.label.site)).or_insert((0, 0));
+            (*count, *sum) = (*count + 1, *sum + work);
+        }
+        let mut kinds: Vec<_> = kinds.into_iter().collect();
+        kinds.sort_by_key(|&(_, (_, work))| Reverse(work));
+        let row = |(kind, (count, work)): (Result<&str, &Location<'_>>, _)| {
+            let label = kind.map_or_else(Location::to_string, str::to_owned);
+            (label, count, Duration::from_nanos(work))
+        };
+        kinds.into_iter().take(KINDS).map(row).collect()
+    }
+
+    /// Sums the profile up, in about linear time.
     #[must_use]
     pub fn report(&self) -> ProfileReport {
         let log = &self.log;
@@ -91,6 +126,8 @@ impl Profile {
         ProfileReport {
             tasks: self.work_by_task().iter().flatten().count(),
             elapsed,
+            outside_tasks: self.outside_tasks(),
+            heaviest: self.heaviest(),
             total_work: Duration::from_nanos(by_thread.iter().sum()),
             critical_path: self.critical_steps().into_iter().map(path_task).collect(),
             workers: workers
@@ -113,6 +150,13 @@ impl ProfileReport {
     #[must_use]
     pub fn elapsed(&self) -> Duration {
         self.elapsed
+    }
+
+    /// The part of [`elapsed`](Self::elapsed) in which no recorded task ran: serial code outside any
+    /// task, the work of another device, or a wait for a timer or for input. More cores do not shorten it.
+    #[must_use]
+    pub fn outside_tasks(&self) -> Duration {
+        self.outside_tasks
     }
 
     /// The time that all tasks ran, by the wall clock. It leaves out the time in which a task was
@@ -192,6 +236,11 @@ impl fmt::Display for ProfileReport {
         }
         writeln!(f, "tasks          {}", self.tasks)?;
         writeln!(f, "elapsed        {:.1?}", self.elapsed)?;
+        writeln!(
+            f,
+            "outside tasks  {:.1?} (serial code, another device, or waiting)",
+            self.outside_tasks
+        )?;
         writeln!(f, "total work     {:.1?}", self.total_work)?;
         writeln!(f, "on the path    {:.1?}", self.critical_path_work())?;
         writeln!(
@@ -200,6 +249,15 @@ impl fmt::Display for ProfileReport {
             self.parallelism()
         )?;
         self.fmt_path(f)?;
+        writeln!(f, "most work:")?;
+        for (kind, count, work) in &self.heaviest {
+            let percent = 100.0 * ratio(*work, self.total_work);
+            writeln!(
+                f,
+                "{work:>10.1?} {percent:>3.0}%  {count} of {}",
+                Plain(kind)
+            )?;
+        }
         write!(f, "busy:")?;
         let mut threads = self.workers.iter().chain(&self.other_threads);
         threads.try_for_each(|ThreadLoad { name, work, busy }| {

@@ -14,8 +14,8 @@ fn micros(time: Nanos) -> f64 {
 
 impl Profile {
     /// Writes a timeline as JSON that [Perfetto](https://ui.perfetto.dev) opens: a track for each
-    /// thread, a slice for each stretch in which a task ran, and an arrow for each dependency. Tasks
-    /// on the critical path are in the category `critical`.
+    /// thread, a slice for each stretch in which a task ran, and an arrow for each dependency. All
+    /// slices of a task that has any part on the critical path are in the category `critical`.
     ///
     /// # Errors
     /// Those of `out`, which need not be buffered.

@@ -170,9 +170,13 @@ impl Recording {
         worker_index: WorkerIndex,
     ) -> Option<Arc<Self>> {
         let recording = Self::unattached(memory_cap, worker_index);
+        recording.attach(device).then_some(recording)
+    }
+
+    /// Makes the hooks of `device` write here, unless they write to another recording.
+    pub(crate) fn attach(self: &Arc<Self>, device: Device) -> bool {
         devices::change(device, |observers| {
-            let vacant = observers.recording.is_none();
-            vacant.then(|| observers.recording.insert(recording).clone())
+            Arc::ptr_eq(observers.recording.get_or_insert_with(|| self.clone()), self)
         })
     }
 
@@ -194,10 +198,12 @@ impl Recording {
     }
 
     /// Ends the recording. Only the first call gets the log.
-    pub(crate) fn finish(&self, device: Device) -> Option<Log> {
-        devices::change(device, |observers| {
-            observers.recording.take_if(|r| r.serial == self.serial)
-        });
+    pub(crate) fn finish(&self, attached: impl Iterator<Item = Device>) -> Option<Log> {
+        for device in attached {
+            devices::change(device, |observers| {
+                observers.recording.take_if(|r| r.serial == self.serial)
+            });
+        }
         let mut log = self.state.lock().take()?.log;
         log.close(self.now());
         Some(log)

@@ -10,6 +10,7 @@ use super::inside::Inside;
 use super::scope::{Part, Run, Turn};
 use super::trace::{Draft, Start};
 use crate::diagnostic::{Diagnostic, ErrorKind, discard_panic};
+use crate::probe::probe;
 use crate::stack;
 use crate::sync::{Arc, Mutex, Release};
 
@@ -153,11 +154,13 @@ impl<'db> Db<'db> {
     ///
     /// # Panics
     /// If `f` does, once all items have run. The panic that resumes is that of the first such item.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn map<'a, T: Sync, R: Send>(
         &self,
         items: &'a [T],
         f: impl Fn(&Db<'db>, &'a T) -> R + Sync,
     ) -> Vec<R> {
+        probe!(let _site = crate::probe::called_here(self.shared().threads.device));
         let mut results: Vec<Option<thread::Result<R>>> = items.iter().map(|_| None).collect();
         self.mark(Draft::open);
         self.for_each(&mut results, &|db, index, result| {
@@ -203,11 +206,13 @@ impl<'db> Db<'db> {
     ///
     /// # Panics
     /// If either does, once both have run. If both do, `a`'s panic is the one that resumes.
+    #[cfg_attr(feature = "profile", track_caller)]
     pub fn join<A: Send, B: Send>(
         &self,
         a: impl FnOnce(&Db<'db>) -> A + Send,
         b: impl FnOnce(&Db<'db>) -> B + Send,
     ) -> (A, B) {
+        probe!(let _site = crate::probe::called_here(self.shared().threads.device));
         let b = |db: &Db<'db>, _| {
             db.mark(Draft::next);
             b(db)

@@ -8,6 +8,7 @@ use super::scope::{Part, Run, Turn};
 use super::state::State;
 use super::trace::{Id, Parts, Span, Step, Trace};
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
+use crate::probe::probe;
 use crate::task::catch;
 
 /// The read at which a check stopped.
@@ -313,6 +314,7 @@ impl Db<'_> {
             // An input that has changed makes its readers dirty, but a check need not rely on that.
             if node.is_query() {
                 self.refresh(node, self.engine.function(node), State::FRESH)?;
+                probe!(self.observe_read(node));
             }
             if self.is_unchanged(id, since) {
                 return Ok(());

@@ -153,16 +153,26 @@ fn a_seed_gives_that_seeds_order_and_a_detached_task_still_runs() {
 #[cfg_attr(windows, ignore = "`process::exit` runs no exit handlers there")]
 fn the_trace_is_written_at_exit() {
     let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/global-trace.json");
-    _ = std::fs::remove_file(path);
+    let report = concat!(env!("CARGO_TARGET_TMPDIR"), "/global-report.txt");
+    _ = [path, report].map(std::fs::remove_file);
     alone(move || {
-        set_environment(&[("ASYNCRT_TRACE", path)]);
+        set_environment(&[("ASYNCRT_TRACE", path), ("ASYNCRT_REPORT", report)]);
+        let own = pool(1);
+        own.record_until_exit();
+        own.wait(&own.spawn(|| ()).named("on a pool")).unwrap();
+        drop(own);
         let device = DeviceRef::global();
         device
             .wait(&device.spawn(|| ()).named("the one task"))
             .unwrap();
     });
     let trace: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
-    assert!(trace.to_string().contains("the one task"));
+    for text in [trace.to_string(), std::fs::read_to_string(report).unwrap()] {
+        assert!(
+            text.contains("the one task") && text.contains("on a pool"),
+            "{text}"
+        );
+    }
 }
 
 #[test]

@@ -130,3 +130,27 @@ fn time_blocked_is_not_work() {
         assert_eq!(report.other_threads().len(), 1, "the spare thread");
     });
 }
+
+#[test]
+fn one_recording_follows_work_across_devices_and_counts_the_time_outside_tasks() {
+    const PAUSE: std::time::Duration = std::time::Duration::from_millis(5);
+    let work = || std::thread::sleep(PAUSE);
+    watchdog(move || {
+        let (first, second) = (pool(1), pool(1));
+        let mut recorder = first.record();
+        recorder.include(*second);
+        first.wait(&first.spawn(work).named("one")).unwrap();
+        work();
+        second.wait(&second.spawn(work).named("two")).unwrap();
+        let report = recorder.finish().report();
+        let path = report.critical_path().iter().map(|task| &task.label);
+        assert!(path.eq(["one", "two"]), "{report}");
+        let outside = report.outside_tasks();
+        assert!(
+            (PAUSE..=report.elapsed() - 2 * PAUSE).contains(&outside),
+            "{report}"
+        );
+        // The finish has freed both.
+        drop((first.record(), second.record()));
+    });
+}

@@ -81,3 +81,32 @@ fn each_run_is_a_named_slice_on_the_critical_path() {
         );
     });
 }
+
+#[cfg(feature = "profile")]
+#[test]
+fn a_rerun_comes_after_the_reruns_that_its_check_made() {
+    use std::{thread::sleep, time::Duration};
+    const WORK: Duration = Duration::from_millis(2);
+    on_each_device(|device| {
+        let sheet = Sheet::new(device);
+        sheet.define("leaf", |db| {
+            sleep(WORK);
+            number(db, "x")
+        });
+        // Its work is done by the time that it reads the leaf, which the check has brought up to date.
+        sheet.define("top", |db| {
+            sleep(WORK);
+            cell(db, "leaf")
+        });
+        sheet.set("x", 1);
+        sheet.get("top").unwrap();
+        sheet.set("x", 2);
+        let recorder = device.record();
+        sheet.get("top").unwrap();
+        let report = recorder.finish().report();
+        let path = report.critical_path().iter().map(|task| &task.label);
+        assert!(path.eq([r#"cell("leaf")"#, r#"cell("top")"#]), "{report}");
+        assert!(report.critical_path_work() >= 2 * WORK, "{report}");
+        assert!(report.to_string().contains("2 of cell\n"), "{report}");
+    });
+}

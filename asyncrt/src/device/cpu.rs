@@ -47,7 +47,7 @@ fn after_close(device: DeviceRef) {
 /// Two kinds of future end with `Cancelled`: one that still keeps the device busy after 256 polls and
 /// two more seconds, and one that waits, through values alone, for a cycle of futures. Any other
 /// suspended future stays, and goes on when it is woken. Once the closing device's tasks have set 512
-/// timers, and gone on doing so for three seconds, later timers stay pending for good: that ends a
+/// timers, and gone on doing so for two seconds, later timers stay pending for good: that ends a
 /// waiter which always sets its timer again, and leaks it.
 ///
 /// Values and `DeviceRef`s may outlive their device. Work for a closed device runs on the thread

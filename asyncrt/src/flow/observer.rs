@@ -46,6 +46,11 @@ pub(super) fn without_budget<R>(poll: impl FnOnce() -> R) -> R {
     with_budget(UNLIMITED, poll)
 }
 
+/// Whether the caller is in a poll of a spawned future.
+pub(super) fn is_in_future() -> bool {
+    LEFT.with(Cell::get) != UNLIMITED
+}
+
 /// Counts an await of a ready value, and says whether it should yield.
 #[inline]
 pub(super) fn must_yield(waker: &Waker) -> bool {

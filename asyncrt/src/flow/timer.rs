@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
-use super::{Available, ValueFuture};
+use super::{Available, ValueFuture, observer};
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
 use crate::pool::{Alarm, OnDue};
@@ -38,6 +38,11 @@ impl OnDue for Complete {
 
     fn is_unwanted(&self) -> bool {
         self.0.is_unobserved()
+    }
+
+    fn may_stay_pending(&self) -> bool {
+        // A future that sleeps in a loop must go on, to be cancelled and dropped.
+        !observer::is_in_future()
     }
 }
 

@@ -50,8 +50,7 @@ pub(super) struct RefusedTimers {
 
 impl RefusedTimers {
     const MANY: u32 = 512;
-    /// Longer than a future is given, so that one which sleeps in a loop is cancelled and dropped.
-    const LONG: Duration = Duration::from_secs(3);
+    const LONG: Duration = Duration::from_secs(2);
 
     /// Counts one more, and returns whether there have been many, and then more for long.
     pub(super) fn count(&mut self) -> bool {

@@ -99,6 +99,9 @@ impl Threads {
 
     pub(super) fn join_all(&self) {
         let threads = std::mem::take(&mut *self.handles.lock());
+        #[cfg(all(windows, not(loom)))]
+        join_elsewhere(threads);
+        #[cfg(not(all(windows, not(loom))))]
         threads.into_iter().for_each(sync::join_thread);
     }
 
@@ -125,6 +128,32 @@ impl Threads {
             let message = format!("this wait needs a spare thread, and none could start: {error}");
             Diagnostic::of_kind(ErrorKind::Limit, message)
         })
+    }
+}
+
+/// Windows lets no thread start or end while another runs the destructors of its thread-locals, which
+/// may be where a device is dropped. So once the threads have left our code, one more joins them, and
+/// we wait for that only so long.
+#[cfg(all(windows, not(loom)))]
+fn join_elsewhere(mut threads: Vec<JoinHandle<()>>) {
+    use std::thread;
+    use std::time::Duration;
+
+    threads.retain(|other| other.thread().id() != thread::current().id());
+    let backoff = sync::Backoff::new();
+    while !threads.iter().all(sync::has_ended) {
+        match backoff.is_completed() {
+            true => thread::sleep(Duration::from_micros(200)),
+            false => backoff.snooze(),
+        }
+    }
+    if !threads.is_empty() {
+        let (joining, joined) = std::sync::mpsc::channel::<()>();
+        _ = thread::Builder::new().spawn(move || {
+            let _joining = joining;
+            threads.into_iter().for_each(sync::join_thread);
+        });
+        _ = joined.recv_timeout(Duration::from_secs(5));
     }
 }
 

@@ -35,6 +35,11 @@ pub(crate) trait OnDue: Send {
     fn is_unwanted(&self) -> bool {
         false
     }
+
+    /// See [`Timers::refuse`]. It is asked by the call that sets the timer.
+    fn may_stay_pending(&self) -> bool {
+        false
+    }
 }
 
 impl<F: FnOnce(Result<()>) + Send> OnDue for F {
@@ -281,7 +286,7 @@ impl Timers {
     pub(crate) fn refuse(device: DeviceId, action: Box<dyn OnDue>) {
         let mut is_endless = false;
         context::with_frame_of(device, |frame| {
-            if let Some(frame) = frame {
+            if let Some(frame) = frame.filter(|_| action.may_stay_pending()) {
                 let accounts = frame.runner.accounts();
                 accounts.update(&mut |ledger| is_endless = ledger.refused_timers.count());
             }

@@ -45,7 +45,12 @@ fn use_everything_when_dropped(outer: DeviceRef, done: &Counter) -> OnDrop {
     let done = done.clone();
     OnDrop::new(move || {
         use_everything_on(outer);
-        for device in [single_threaded(), pool(2)] {
+        // Windows starts no thread until a thread-local's destructor has returned.
+        let may_start = !cfg!(windows) || thread::panicking();
+        for device in [Some(single_threaded()), may_start.then(|| pool(2))]
+            .into_iter()
+            .flatten()
+        {
             let handle = device.handle();
             use_everything_on(handle);
             device.shutdown().unwrap();
@@ -91,6 +96,23 @@ fn from_a_thread_local_destructor_of_the_device_s_own_worker() {
         in_task(&device, || AT_EXIT.set(Some(action)));
         device.shutdown().unwrap();
         assert_eq!(done.get(), 1);
+    });
+}
+
+#[test]
+fn a_pool_that_a_thread_local_owns_is_closed_as_its_thread_ends() {
+    leak_checked(|| {
+        let ran = Counter::new();
+        let counted = ran.clone();
+        let owner = thread::spawn(|| {
+            let device = pool(2);
+            // Both workers have started.
+            device.broadcast(drop);
+            device.add_task(move || _ = counted.bump());
+            AT_EXIT.set(Some(OnDrop::new(|| drop(device))));
+        });
+        owner.join().unwrap();
+        assert_eq!(ran.get(), 1);
     });
 }
 

@@ -1,5 +1,8 @@
 //! A hint to the processor's cache.
 
+/// Whether [`prefetch`] does anything, so that it is worth finding an address for.
+pub(crate) const WORKS: bool = cfg!(all(target_arch = "x86_64", not(loom)));
+
 /// Starts fetching the cache line of `address`, which may be anything, as nothing is read.
 #[inline]
 #[cfg_attr(any(loom, not(target_arch = "x86_64")), expect(unused_variables))]

@@ -29,7 +29,7 @@ use std::ptr::{self, NonNull};
 use std::slice;
 
 use crate::diagnostic::Diagnostic;
-use crate::sync::prefetch::prefetch;
+use crate::sync::prefetch::{self, prefetch};
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicPtr, AtomicU32, RaceCheck, Relaxed, Release};
 
 const READY: usize = 1;
@@ -84,7 +84,7 @@ pub(super) fn inputs_size(inputs: u32, align: usize) -> usize {
 /// Starts fetching a head, if there is one, and the inputs and closure on either side of it.
 #[inline]
 fn prefetch_around(head: *mut Head) {
-    if !head.is_null() && !cfg!(loom) {
+    if !head.is_null() {
         for offset in [0, -64, 64] {
             prefetch(head.wrapping_byte_offset(offset));
         }
@@ -242,8 +242,10 @@ impl<'a> Node<'a> {
     /// Starts fetching the newest watcher, so that it arrives while the node computes.
     #[inline]
     pub(super) fn prefetch_watcher(self) {
-        // ORDERING: Relaxed, as nothing is read through it.
-        prefetch_around(self.head().state.load(Relaxed));
+        if prefetch::WORKS {
+            // ORDERING: Relaxed, as nothing is read through it.
+            prefetch_around(self.head().state.load(Relaxed));
+        }
     }
 
     /// Makes the node ready, and moves its watchers on. It gives `ready` each that has no input left

@@ -124,7 +124,6 @@ impl Cell {
     /// # Safety
     /// The caller has a reference.
     #[inline]
-    #[cfg(all(target_arch = "x86_64", not(loom)))]
     pub(in crate::value) unsafe fn newest_link(self) -> *const Link {
         // SAFETY: the caller's reference keeps the value allocated.
         unsafe { self.header() }.state.load().pointer()

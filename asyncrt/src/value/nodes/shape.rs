@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 
 use crate::device::DeviceRef;
 use crate::diagnostic::Result;
+use crate::sync::prefetch;
 use crate::task::{Runnable, catch, slab};
 use crate::value::dispatch;
 use crate::value::handle::{AsyncValueRef, Handle, Payload};
@@ -133,17 +134,15 @@ impl<S, R: Payload> Shape<S, R> {
 /// # Safety
 /// The caller has a reference to `cell`.
 #[inline]
-#[cfg_attr(any(loom, not(target_arch = "x86_64")), expect(unused_variables))]
 unsafe fn prefetch_waiter(cell: Cell) {
-    #[cfg(all(target_arch = "x86_64", not(loom)))]
-    // SAFETY: the caller has a reference. A prefetch reads nothing, so any address will do.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        let link = cell.newest_link().cast::<i8>();
-        if !link.is_null() {
-            // A join's countdown lies a little before its edges.
-            _mm_prefetch::<_MM_HINT_T0>(link.wrapping_sub(48));
-            _mm_prefetch::<_MM_HINT_T0>(link);
-        }
+    if !prefetch::WORKS {
+        return;
+    }
+    // SAFETY: the caller has a reference.
+    let link = unsafe { cell.newest_link() };
+    if !link.is_null() {
+        // A join's countdown lies a little before its edges.
+        prefetch::prefetch(link.wrapping_byte_sub(48));
+        prefetch::prefetch(link);
     }
 }

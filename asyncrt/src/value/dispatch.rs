@@ -20,8 +20,17 @@ pub(super) fn publish(filled: Filled) {
 }
 
 /// As [`publish`], but may hold back a task of this thread's worker, for the caller to hand on.
-#[inline]
+// Inlined, the usual case costs no call, which is a tenth of a short value's life.
+#[inline(always)]
 pub(super) fn publish_and_hold(filled: Filled) -> Option<Runnable> {
+    match filled.publish_to_one(context::worker_device()) {
+        Ok(task) => Some(task),
+        Err(filled) => publish_to_any(filled),
+    }
+}
+
+#[inline]
+fn publish_to_any(filled: Filled) -> Option<Runnable> {
     let mut woken = filled.publish();
     let here = context::worker_device();
     let mut held = None;

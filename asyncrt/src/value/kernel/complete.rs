@@ -12,12 +12,13 @@ use std::ptr::NonNull;
 
 use super::cell::Cell;
 use super::destroy::{Last, destroy};
-use super::link::{Link, Waiter, Woken};
+use super::link::{Link, Target, Waiter, Woken};
 use super::list::{INLINE_WORDS, InlineSpace, InlineWaiter};
 use super::state::Word;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
+use crate::pool::DeviceId;
 use crate::probe::probe;
-use crate::task::slab;
+use crate::task::{Runnable, slab};
 
 /// The right to complete a value: its body, its waiters, and one reference, which is given up.
 #[must_use = "other threads spin until the value is published"]
@@ -111,6 +112,31 @@ impl Claim {
 }
 
 impl Filled {
+    /// Makes the value ready if its one waiter is a task of `device`, and returns that task. This is
+    /// [`publish`](Self::publish) for the usual case, which needs no walk and no change to the count.
+    #[inline]
+    pub(in crate::value) fn publish_to_one(self, device: DeviceId) -> Result<Runnable, Self> {
+        let Self(Claim { cell, links }, word) = self;
+        // SAFETY: the claim's reference keeps the value allocated.
+        let header = unsafe { cell.header() };
+        // SAFETY: the claim owns the links (rule 5).
+        let is_one_task = |link: &NonNull<Link>| unsafe {
+            (*link.as_ptr()).next.is_null() && matches!(Link::target(*link), Target::Task)
+        };
+        let link = NonNull::new(links).filter(|link| header.device == device && is_one_task(link));
+        let Some(link) = link else {
+            return Err(self);
+        };
+        probe!(crate::probe::values::completed(device, cell.address()));
+        // SAFETY: the claim owns the link, and nothing has asked it before.
+        let wanted = unsafe { Link::wanted(link) };
+        debug_assert_eq!(wanted, 1);
+        header.state.store(word);
+        // SAFETY: the link is a task's and has not fired, and the value is ready. A task wants one
+        // reference, and gets the claim's (rule 6).
+        Ok(unsafe { Link::into_task(link, cell) })
+    }
+
     /// Makes the value ready.
     #[inline]
     pub(in crate::value) fn publish(self) -> Woken {

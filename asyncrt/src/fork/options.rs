@@ -97,7 +97,9 @@ impl<I: LoopItems, S> Loop<I, S> {
         let (items, init) = (I::lend(&mut store), || init(scratch));
         let Some(costs) = self.costs else {
             let splitter = splitter(self.device, items.len()).at_least(self.grain);
-            return pieces::try_map(splitter, items, init, |state, _, item| step(state, item));
+            return pieces::try_map(splitter, items, init, move |state, _, item| {
+                step(state, item)
+            });
         };
         let items: Vec<_> = items.items().map(|item| Mutex::new(Some(item))).collect();
         let step = |state: &mut T, index: usize| {
@@ -127,7 +129,7 @@ impl<I: LoopItems> Loop<I> {
     /// Runs `f` on each item, and returns the results.
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn map<R: Send>(self, f: impl Fn(I::Item) -> R + Sync) -> Vec<R> {
-        let Ok(results) = self.try_map(|item| Ok::<R, Infallible>(f(item)));
+        let Ok(results) = self.try_map(move |item| Ok::<R, Infallible>(f(item)));
         results
     }
 
@@ -140,7 +142,7 @@ impl<I: LoopItems> Loop<I> {
         self,
         f: impl Fn(I::Item) -> Result<R, E> + Sync,
     ) -> Result<Vec<R>, E> {
-        self.run(Splitter::adaptive, |()| (), |(), item| f(item))
+        self.run(Splitter::adaptive, |()| (), move |(), item| f(item))
     }
 
     /// Runs `f` on each item.
@@ -166,7 +168,7 @@ impl<I: LoopItems, T, F: Fn() -> T + Sync> Loop<I, Scratch<F>> {
     /// Runs `f` on each item, with its piece's state, and returns the results.
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn map<R: Send>(self, f: impl Fn(&mut T, I::Item) -> R + Sync) -> Vec<R> {
-        let Ok(results) = self.try_map(|state, item| Ok::<R, Infallible>(f(state, item)));
+        let Ok(results) = self.try_map(move |state, item| Ok::<R, Infallible>(f(state, item)));
         results
     }
 

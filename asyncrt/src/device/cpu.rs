@@ -45,7 +45,9 @@ fn after_close(device: DeviceRef) {
 /// one of the device's own tasks the drop returns at once, and the threads end by themselves.
 ///
 /// Two kinds of future end with `Cancelled`: one that still keeps the device busy after 256 polls and
-/// two more seconds, and one that waits, through values alone, for a cycle of futures. Any other
+/// two more seconds, and one that nothing can wake, because it waits for a cycle of futures or only
+/// for its group to be cancelled. A cycle is not seen through a promise, an open value, or a waker
+/// that is kept elsewhere, since another thread may hold those. Any other
 /// suspended future stays, and goes on when it is woken. Once the closing device's tasks have set 512
 /// timers, and gone on doing so for two seconds, later timers stay pending for good: that ends a
 /// waiter which always sets its timer again, and leaks it.

@@ -3,6 +3,8 @@
 use std::mem;
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::split::HandleList;
 use super::unwanted::{self, Consumer};
 use crate::device::DeviceRef;
@@ -41,7 +43,7 @@ enum Limit {
 }
 
 struct Running {
-    inputs: Vec<Input>,
+    inputs: SmallVec<[Input; 1]>,
     missing: usize,
     winner: Option<usize>,
     limit: Limit,
@@ -82,7 +84,7 @@ impl Race {
                 Input::Pending,
             )
         };
-        let inputs: Vec<_> = handles.into_iter().enumerate().map(subscribe).collect();
+        let inputs: SmallVec<_> = handles.into_iter().enumerate().map(subscribe).collect();
         let running = Running {
             missing: inputs.len(),
             winner: None,

@@ -6,14 +6,16 @@ use crate::sync::{CachePadded, Mutex, MutexGuard, capacity};
 
 const SHARDS: usize = capacity(256, 1);
 
-pub(super) struct ByAddress<T>(Box<[CachePadded<Mutex<HashMap<usize, T>>>]>);
+type Shard<T> = HashMap<usize, T>;
+
+pub(super) struct ByAddress<T>(Box<[CachePadded<Mutex<Shard<T>>>]>);
 
 impl<T: Clone> ByAddress<T> {
     pub(super) fn new() -> Self {
         Self((0..SHARDS).map(|_| CachePadded::default()).collect())
     }
 
-    fn shard(&self, address: usize) -> MutexGuard<'_, HashMap<usize, T>> {
+    fn shard(&self, address: usize) -> MutexGuard<'_, Shard<T>> {
         let mixed = (address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         self.0[(mixed >> 40) as usize % SHARDS].lock()
     }

@@ -64,8 +64,8 @@ use crate::waits::Node;
 /// any way, or from a blocking call; in its future or in anything that this forks. That holds even
 /// if it swallows the error or returns another.
 ///
-/// So is any computation, of a memo or a [`OnceMap`](crate::OnceMap), that waits for such a result,
-/// or that has asked for it and ends later. The result may then reach it by any way, such as `map`.
+/// A computation, of a memo or a [`OnceMap`](crate::OnceMap), is forgotten too if it waits for such a
+/// result, or has asked for it and ends later. The result may then reach it by any way, such as `map`.
 ///
 /// A plain payload does not say where it came from. So the memo cannot see a failure that a
 /// separately spawned task or a thread has swallowed. Nor can it follow a payload through `map` or
@@ -110,12 +110,14 @@ use crate::waits::Node;
 /// remove those too, or put a hash of the inputs in the key.
 pub struct Memo<K, V>(Arc<Table<K, V>>);
 
+type SharedShard<K, V> = Arc<CachePadded<Shard<K, V>>>;
+
 struct Table<K, V> {
     device: DeviceRef,
     name: &'static str,
     hasher: DefaultHashBuilder,
     /// A power of two of them.
-    shards: Box<[Arc<CachePadded<Shard<K, V>>>]>,
+    shards: Box<[SharedShard<K, V>]>,
     keys: PhantomData<Mutex<K>>,
 }
 
@@ -226,12 +228,10 @@ where
         let entry = self.find(key).1.filter(Entry::is_live)?;
         if let Some(demand) = demand_of(&entry)
             && let Some(asker) = calling_demand()
-        {
-            if demand.want(asker.as_ref().map_or(Asker::Ungrouped, Asker::Computation))
+            && demand.want(asker.as_ref().map_or(Asker::Ungrouped, Asker::Computation))
                 == Answer::ComputationCancelled
-            {
-                return None;
-            }
+        {
+            return None;
         }
         Some(hand_out(entry))
     }
@@ -280,7 +280,7 @@ where
         self.0.shards.iter().all(|shard| shard.count_live(1) == 0)
     }
 
-    fn shard(&self, hash: u64) -> &Arc<CachePadded<Shard<K, V>>> {
+    fn shard(&self, hash: u64) -> &SharedShard<K, V> {
         // The shard's own table uses the lowest and the highest bits.
         &self.0.shards[(hash >> 40) as usize & (self.0.shards.len() - 1)]
     }

@@ -118,7 +118,8 @@ impl<K, V> Shard<K, V> {
         content.entries.find(hash, |it| it.hash == hash).cloned()
     }
 
-    #[inline]
+    /// Left as a call, it adds ten instructions to a hit.
+    #[inline(always)]
     pub(super) fn look(&self, hash: u64) -> Look<K, V> {
         match self.0.lock().entries.find(hash, |it| it.hash == hash) {
             None => Look::Absent,

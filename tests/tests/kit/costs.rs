@@ -94,3 +94,34 @@ fn requests_that_are_cancelled_leave_nothing_behind() {
         assert!(grown < 40_000, "grew by {grown} bytes");
     });
 }
+
+/// Between large futures that come and go, each small allocation that stays can keep a page resident.
+#[test]
+#[cfg(not(asyncrt_no_cache))]
+fn the_results_of_large_futures_are_small_and_have_no_allocations_of_their_own() {
+    alone(|| {
+        const COUNT: usize = 10_000;
+        let device = single_threaded();
+        let (handle, memo) = (device.handle(), Memo::<usize, u8>::new(&device, "m"));
+        let large = |data: [u8; 8192]| async move { Ok(std::hint::black_box(data)[0]) };
+        let input = AsyncValueRef::create_ready(&device, 1);
+        let kinds: [&dyn Fn(usize) -> AsyncValueRef<u8>; 2] =
+            [&|key| memo.get_or_spawn(&key, || large([1; 8192])), &|_| {
+                input.flat_map(move |&n| handle.spawn_future(large([n; 8192])))
+            }];
+        for make in kinds {
+            let (before, mut kept) = (ALLOCATOR.read(), Vec::with_capacity(COUNT));
+            for key in 0..COUNT {
+                kept.push(make(key));
+                assert_eq!(*device.wait(&kept[key]).unwrap(), 1);
+            }
+            let after = ALLOCATOR.read();
+            let held =
+                (after.allocations - before.allocations).saturating_sub(after.frees - before.frees);
+            assert!(held < COUNT / 10, "{held} allocations");
+            // The slab grows by one chunk of 2 MiB.
+            let grown = after.live_bytes.saturating_sub(before.live_bytes);
+            assert!(grown < 3 << 20, "{grown} bytes");
+        }
+    });
+}

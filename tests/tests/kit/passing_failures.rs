@@ -194,6 +194,18 @@ fn one_that_is_only_looked_at_is_forgotten() {
 }
 
 #[test]
+fn one_that_a_scoped_value_has_is_forgotten() {
+    on_each_device(|device| {
+        assert_forgotten(device, move || {
+            device.scope(|s| {
+                let failed = s.try_compute(|| Err::<u32, _>(Diagnostic::cancelled()));
+                assert!(s.wait(failed).is_err());
+            });
+        });
+    });
+}
+
+#[test]
 fn one_that_a_stolen_fork_meets_is_forgotten() {
     watchdog(|| {
         let pool = pool(2);

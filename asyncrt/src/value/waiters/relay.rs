@@ -2,10 +2,12 @@
 //!
 //! They have a table of their own, by which a closing device finds what waits behind them.
 
-use std::ptr;
+use std::alloc::Layout;
+use std::ptr::{self, NonNull};
 use std::task::{RawWaker, RawWakerVTable, Waker};
 
 use crate::sync::Arc;
+use crate::task::slab;
 use crate::value::handle::AnyAsyncValueRef;
 
 /// A producer that waits for several inputs, any of which may decide its result.
@@ -22,13 +24,14 @@ pub(crate) unsafe trait Relay: Send + Sync + 'static {
     fn result_behind(&self, count: usize) -> Option<AnyAsyncValueRef>;
 }
 
+/// Each waker owns one, in the slab.
+#[derive(Clone)]
 struct Arrival(Arc<dyn Relay>, usize);
 
 /// The waker for one input of `relay`. It must not wait in two places.
 pub(crate) fn relay_waker(relay: Arc<dyn Relay>, position: usize) -> Waker {
-    let data = Arc::into_raw(Arc::new(Arrival(relay, position)));
-    // SAFETY: the table is for an `Arrival` of which each waker owns one count. That is `Send` and `Sync`.
-    unsafe { Waker::new(data.cast(), &ARRIVAL) }
+    // SAFETY: the table's functions keep a waker's contract, and an `Arrival` is `Send` and `Sync`.
+    unsafe { Waker::from_raw(Arrival(relay, position).into_waker()) }
 }
 
 /// The relay that `waker` belongs to, if it is one's.
@@ -38,22 +41,37 @@ pub(in crate::value) fn relay_of(waker: &Waker) -> Option<&Arc<dyn Relay>> {
 }
 
 impl Arrival {
-    fn wake(&self) {
-        self.0.clone().arrive(self.1);
+    fn into_waker(self) -> RawWaker {
+        let slot = slab::allocate(Layout::new::<Self>()).cast::<Self>();
+        // SAFETY: the memory is fresh, and has this layout.
+        unsafe { slot.write(self) };
+        RawWaker::new(slot.as_ptr().cast(), &ARRIVAL)
+    }
+
+    /// # Safety
+    /// `data` is that of a waker from `into_waker`, which is consumed.
+    unsafe fn take(data: *const ()) -> Self {
+        // SAFETY: the waker owned this slot, which is not null, and we empty it before we free it.
+        unsafe {
+            let slot = NonNull::new_unchecked(data.cast_mut());
+            let arrival = slot.cast::<Self>().read();
+            slab::free(slot.cast(), Layout::new::<Self>());
+            arrival
+        }
+    }
+
+    fn wake(self) {
+        self.0.arrive(self.1);
     }
 }
 
-// Only `relay_waker` and the first function make wakers with this table.
 static ARRIVAL: RawWakerVTable = RawWakerVTable::new(
-    |data| {
-        // SAFETY: the waker that is cloned owns a count of the `Arc`, and the new one gets another.
-        unsafe { Arc::increment_strong_count(data.cast::<Arrival>()) };
-        RawWaker::new(data, &ARRIVAL)
-    },
-    // SAFETY: the waker owns a count of the `Arc`, and is consumed.
-    |data| unsafe { Arc::from_raw(data.cast::<Arrival>()) }.wake(),
-    // SAFETY: the waker owns a count of the `Arc`, and is borrowed during the call.
-    |data| unsafe { &*data.cast::<Arrival>() }.wake(),
-    // SAFETY: the waker owns a count of the `Arc`, and is consumed.
-    |data| drop(unsafe { Arc::from_raw(data.cast::<Arrival>()) }),
+    // SAFETY: only `into_waker` uses this table, and the waker is borrowed during the call.
+    |data| unsafe { &*data.cast::<Arrival>() }.clone().into_waker(),
+    // SAFETY: only `into_waker` uses this table, and the waker is consumed.
+    |data| unsafe { Arrival::take(data) }.wake(),
+    // SAFETY: only `into_waker` uses this table, and the waker is borrowed during the call.
+    |data| unsafe { &*data.cast::<Arrival>() }.clone().wake(),
+    // SAFETY: only `into_waker` uses this table, and the waker is consumed.
+    |data| drop(unsafe { Arrival::take(data) }),
 );

@@ -233,7 +233,8 @@ fn one_that_a_stolen_fork_meets_is_forgotten() {
 #[test]
 fn a_result_that_was_asked_for_taints_by_whatever_way_it_arrives() {
     on_each_device(|device| {
-        let ways: [fn(DeviceRef, AsyncValueRef<u32>) -> AsyncValueRef<u32>; 5] = [
+        type Value = AsyncValueRef<u32>;
+        let ways: [fn(DeviceRef, Value) -> Value; 5] = [
             |_, value| value.map(|n| *n),
             |device, value| value.flat_map(move |&n| device.spawn(move || n)),
             |device, value| device.spawn_after(value, |n| *n),

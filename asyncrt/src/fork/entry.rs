@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::borrowed::Scope;
 use super::crossing::block_across;
-use super::idle::block_for_forks;
+use super::idle::{block_for_forks, skip_next_spin_if};
 use super::origin::inherit;
 use super::scope::{Owner, SpawnOrder, Spawner, Tasks};
 use crate::device::DeviceRef;
@@ -29,6 +29,13 @@ enum Standing {
     /// The device is seeded or a host's.
     NoPool,
     Closed,
+}
+
+impl Standing {
+    /// Whether work from this thread would have to wake a worker.
+    fn must_wake(&self) -> bool {
+        matches!(self, Self::Outside(pool) if pool.must_wake_for_work())
+    }
 }
 
 impl DeviceRef {
@@ -63,7 +70,9 @@ impl DeviceRef {
 
     fn install_from_outside(self, f: &mut (dyn FnMut() + Send)) {
         match self.standing() {
-            standing if self.must_hand_off(&standing) => self.hand_off(f, None),
+            standing if self.must_hand_off(&standing) => {
+                self.hand_off(f, standing.must_wake(), None)
+            }
             standing => self.run_here(standing, || self.with_task_stack(f)),
         }
     }
@@ -128,8 +137,15 @@ impl DeviceRef {
         body: impl FnOnce(&Spawner<'env>) -> R,
     ) -> R {
         probe!(let _call = crate::probe::enter_fork(self));
+        let standing = self.standing();
+        let wakes = standing.must_wake();
+        let body = |spawner: &Spawner<'env>| {
+            let result = body(spawner);
+            skip_next_spin_if(wakes);
+            result
+        };
         let run = |owner| Spawner::run((self, order, owner), body, block);
-        match self.standing() {
+        match standing {
             standing if self.must_hand_off(&standing) => run(Owner::Waits),
             standing => self.run_here(standing, || run(Owner::WorksInPlace)),
         }
@@ -179,7 +195,9 @@ impl DeviceRef {
     fn run_inside(self, f: &mut (dyn FnMut() + Send)) {
         match self.standing() {
             Standing::OnWorker => self.with_task_stack(f),
-            Standing::Outside(pool) if has_idle_worker(&pool) => self.hand_off(f, Some(&pool)),
+            Standing::Outside(pool) if has_idle_worker(&pool) => {
+                self.hand_off(f, pool.must_wake_for_work(), Some(&pool))
+            }
             // The workers may all be busy for long, or blocked on a lock that our caller holds.
             standing => self.run_here(standing, || self.with_task_stack(f)),
         }
@@ -231,12 +249,15 @@ impl DeviceRef {
     }
 
     /// Runs `f` as a task, and waits for it. If none of its workers starts that soon, the caller
-    /// runs it as a guest of `fallback`.
-    fn hand_off(self, f: &mut (dyn FnMut() + Send), mut fallback: Option<&Arc<Pool>>) {
+    /// runs it as a guest of `fallback`. `wakes` says whether the task will wake a worker.
+    fn hand_off(self, f: &mut (dyn FnMut() + Send), wakes: bool, mut fallback: Option<&Arc<Pool>>) {
         let options = (self, SpawnOrder::Lifo, Owner::Waits);
         Spawner::run(
             options,
-            |spawner| spawner.spawn(|_| self.run_handed(f)),
+            |spawner| {
+                spawner.spawn(|_| self.run_handed(f));
+                skip_next_spin_if(wakes);
+            },
             |tasks, wait| {
                 let Some(pool) = fallback.take().filter(|_| tasks.has_queued()) else {
                     return block(tasks, wait);

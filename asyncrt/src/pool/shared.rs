@@ -135,6 +135,11 @@ impl Pool {
         self.hint.is_searching() || self.hint.wants_work()
     }
 
+    /// Whether a task that is submitted now would have to wake a thread. It takes no lock.
+    pub(crate) fn must_wake_for_work(&self) -> bool {
+        self.hint.wants_work()
+    }
+
     pub(crate) fn forks_of(&self, worker: usize) -> Option<&Arc<ForkStack>> {
         Some(&self.workers.get(worker)?.forks)
     }

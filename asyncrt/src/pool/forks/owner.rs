@@ -1,7 +1,6 @@
 //! The owner's side of a fork stack: offering a `join`'s second half, and taking it back.
 
 use std::any::Any;
-use std::convert::Infallible;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::{ptr, thread};
@@ -63,7 +62,8 @@ impl<F: FnOnce(bool) -> R + Send, R: Send> Fork<F, R> {
                 Self::stolen_result(fork)
             }
         };
-        match both::<Infallible, R>(Err(panic), b).0 {}
+        both::<(), R>(Err(panic), b);
+        unreachable!("`both` resumes a panic")
     }
 
     /// # Safety

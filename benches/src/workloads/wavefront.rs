@@ -34,7 +34,6 @@ pub const ONE_MICROSECOND: Workload = Workload {
     peer: Contestant::RayonNodes,
     score: Score::Efficiency,
     enter: |field| enter(field, 256, Work::lasting(1e3), Start::OnceBuilt),
-    ..Workload::USUAL
 };
 
 pub const TEN_MICROSECONDS: Workload = Workload {
@@ -44,7 +43,6 @@ pub const TEN_MICROSECONDS: Workload = Workload {
     peer: Contestant::RayonNodes,
     score: Score::Efficiency,
     enter: |field| enter(field, 256, Work::lasting(1e4), Start::OnceBuilt),
-    ..Workload::USUAL
 };
 
 pub const DAG: Workload = Workload {

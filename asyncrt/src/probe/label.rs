@@ -39,7 +39,8 @@ thread_local! {
 /// `site`, or if that is inside the library, the user's call that led there.
 pub(super) fn users_site(site: Site) -> Site {
     const LIBRARY: &str = file!().split_at(file!().len() - "probe/label.rs".len()).0;
-    let ours = |_: &Site| site.file().starts_with(LIBRARY);
+    // Rust 1.88 makes a relative path absolute in code that another crate instantiates.
+    let ours = |_: &Site| site.file().contains(LIBRARY);
     SITE.get().filter(ours).unwrap_or(site)
 }
 

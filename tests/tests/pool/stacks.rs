@@ -178,7 +178,8 @@ fn a_loop_of_waits_on_a_segment_of_the_promised_size_seldom_moves() {
         let device = owner.handle();
         let count = move || (0..1000).filter(|_| in_task(device, left) > left()).count();
         let moved = in_task(device, move || stacker::grow(8 << 20, count));
-        assert!(moved < 30, "{moved}");
+        // Windows keeps 16 KiB of each segment for its guard pages.
+        assert!(moved < if cfg!(windows) { 60 } else { 30 }, "{moved}");
     });
 }
 

@@ -9,7 +9,7 @@ use super::split::HandleList;
 use super::unwanted::{self, Consumer};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
-use crate::pool::{Alarm, Urgency, context};
+use crate::pool::{Alarm, Urgency, context, observer};
 use crate::sync::{Arc, Mutex, MutexGuard};
 use crate::task::{Runnable, catch};
 use crate::value::waiters::{Relay, relay_waker};
@@ -175,14 +175,16 @@ impl Race {
 }
 
 #[allow(unsafe_code)]
-// SAFETY: the result's producer, an `Unresolved` or a join's promise, stays in `Running` until `end`,
+// SAFETY: the result's producer is an `Unresolved`, or the promise of a `Joining`, which is the one
+// `Join` that there is. It stays in `Running` until `end`,
 // which has three callers. The task of `count` needs a winner or the last arrival, and if `count`
 // wakers are waiting and as many inputs are missing, no arrival is under way. `expire` needs a timer,
 // and a race that has `Limit::None` never gets one. `leave_if_unwanted` finds the handle, which is
 // made under the lock that it checks under.
 unsafe impl Relay for Race {
     fn arrive(self: Arc<Self>, position: usize) {
-        self.count(self.stage.lock(), &[position]);
+        // Whoever completed the input has not read it.
+        observer::unobserved(|| self.count(self.stage.lock(), &[position]));
     }
 
     fn result_behind(&self, count: usize) -> Option<AnyAsyncValueRef> {

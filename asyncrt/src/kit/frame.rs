@@ -136,6 +136,8 @@ pub(super) struct Frame<'a> {
     call: CallId,
     /// Whether it is no part of its parent, but of a task that a `wait` there runs on the same stack.
     is_unrelated: bool,
+    /// Whether it or an ancestor is.
+    has_unrelated: bool,
     /// What it ends with, whatever its function returns.
     failure: OnceLock<Diagnostic>,
     /// Its node, and its parent's edge to that. If it is set, then so is the parent's.
@@ -153,8 +155,9 @@ pub(super) fn with_current<R>(f: impl FnOnce(Option<&Frame<'_>>) -> R) -> R {
     fn shared_between_threads<T: Sync>() {}
     shared_between_threads::<Frame<'_>>();
     // SAFETY: only `Frame::enter` sets a token, which is a frame that it borrows throughout
-    // `origin::with`. A token is seen only by code that this `with` is waiting for, so the frame
-    // outlasts `f`. It is `Sync`, so any thread may read it. It is covariant, so shortening its
+    // `origin::with`. A token is read only by users' code that this `with` is waiting for (a scope's
+    // helper may keep one for longer, but runs none then), so the frame outlasts `f`.
+    // It is `Sync`, so any thread may read it. It is covariant, so shortening its
     // lifetime is sound, and `f` can neither name that lifetime nor keep the reference.
     f(unsafe { origin::current().cast::<Frame<'_>>().as_ref() })
 }
@@ -168,6 +171,7 @@ impl<'a> Frame<'a> {
             parent,
             call: CallId::current(),
             is_unrelated: parent.is_some() && related.is_none(),
+            has_unrelated: parent.is_some() && related.is_none_or(|parent| parent.has_unrelated),
             root: related.map(|parent| parent.root.unwrap_or(parent)),
             depth: parent.map_or(1, |parent| parent.depth + 1),
             failure: OnceLock::new(),
@@ -187,6 +191,9 @@ impl<'a> Frame<'a> {
     /// Whether `subject` is being computed beneath the caller, by a task that waits for it to return.
     pub(super) fn is_on_top_of(&self, subject: Subject<'_>) -> bool {
         let mut is_another_task = self.is_waiting();
+        if !is_another_task && !self.has_unrelated {
+            return false;
+        }
         for frame in iter::successors(Some(self), |frame| frame.parent) {
             if ptr::eq(frame.subject.claim, subject.claim) {
                 return is_another_task;

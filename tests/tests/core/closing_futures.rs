@@ -246,3 +246,17 @@ fn a_waker_of_a_closed_device_may_be_woken_or_dropped_under_the_future_s_lock() 
         }
     });
 }
+
+#[test]
+fn a_future_goes_on_with_the_error_of_a_member_that_closing_ends() {
+    leak_checked(|| {
+        for build in DEVICES {
+            let device = build();
+            let group = asyncrt::TaskGroup::new(&device);
+            let stuck: Value = group.spawn_future(std::future::pending());
+            let handled = device.spawn_future(async { Ok(stuck.await.is_err()) });
+            drop(device);
+            assert_eq!(handled.device().wait(&handled).ok(), Some(&true));
+        }
+    });
+}

@@ -322,3 +322,21 @@ fn a_recursion_over_a_swallowed_one_computes_each_key_once_for_each_outermost_ca
         assert_eq!(map.len(), 50);
     });
 }
+
+#[test]
+fn a_computation_that_only_completes_a_value_with_one_is_remembered() {
+    asyncrt_tests::on_each_device(|device| {
+        let (promise, value) = AsyncValueRef::<u32>::promise(device);
+        let indirect = AsyncValueRef::<u32>::create_indirect(device);
+        indirect.clone().resolve_indirect(value.clone());
+        let raced = device.first_ready([value]);
+        let table = asyncrt::OnceMap::<u32, u32>::new("completes");
+        let compute = || {
+            promise.complete(Err(asyncrt::Diagnostic::cancelled()));
+            Ok(1)
+        };
+        table.get_or_compute(&0, compute).unwrap();
+        assert!(table.get(&0).is_some());
+        assert!(device.wait(&indirect).is_err() && device.wait(&raced).is_err());
+    });
+}

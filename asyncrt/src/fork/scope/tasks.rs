@@ -451,6 +451,9 @@ impl Tasks {
     }
 
     /// Runs `f` with the scope's origin, and lets the owner steal what it forks.
+    ///
+    /// The origin points into the owner's stack. So while `f` holds no unit of the scope, it must run no
+    /// code of the user's and read no value.
     fn as_helper(&self, f: impl FnOnce()) {
         let branch = context::with_forker(self.device.id(), |forker| forker.map(Forker::branch));
         let entry = branch.map(|branch| {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use super::node::Node;
 use super::store::Store;
@@ -56,6 +57,10 @@ impl<'scope, T> ScopedValue<'scope, T> {
         unsafe { &*self.node.payload::<T>() }
     }
 }
+
+// No user code runs while a node is half changed.
+impl<T: RefUnwindSafe> UnwindSafe for ScopedValue<'_, T> {}
+impl<T: RefUnwindSafe> RefUnwindSafe for ScopedValue<'_, T> {}
 
 impl<T> Clone for ScopedValue<'_, T> {
     fn clone(&self) -> Self {

@@ -54,7 +54,8 @@ impl Claim {
             let waiter = slab::allocate(Layout::new::<Waiter<InlineSpace>>());
             let waiter = waiter.cast::<Waiter<InlineSpace>>().as_ptr();
             // SAFETY: the body is ours (rule 3), and the word says that the waiter is in it. The new
-            // memory is fresh, and has the layout that an inline waiter's table expects.
+            // memory is fresh, and has the layout that an inline waiter's table expects. Each word is
+            // a `MaybeUninit`, and must stay one: that keeps the closure's padding and provenance.
             unsafe {
                 let mut link = Link::task((*inline).vtable);
                 link.next = links;

@@ -305,6 +305,11 @@ impl Unresolved {
 
     /// Takes on the outcome of a ready `target`. It does not unwind.
     fn forward(self, target: AnyAsyncValueRef) -> Filled {
+        // Whoever completed the target has not read it.
+        crate::pool::observer::unobserved(|| self.take_outcome(target))
+    }
+
+    fn take_outcome(self, target: AnyAsyncValueRef) -> Filled {
         probe!(let (device, address) = (self.value().device(), self.value().address()));
         probe!(crate::probe::values::forwarded(
             device,

@@ -145,11 +145,17 @@ impl Graph {
         for &value in self.dependents.values().flat_map(|found| &found.values) {
             *blockers.entry(value).or_default() += 1;
         }
-        let wakeable = self.paused.iter().filter(|(node, wakers)| {
+        let (mut next, mut wakerless) = (Vec::new(), Vec::new());
+        for (node, wakers) in &self.paused {
             // SAFETY: we have paused the future.
-            wakers.found != wakers.at_pause || wakers.found != unsafe { node.wakers() }
-        });
-        let mut next: Vec<Cell> = wakeable.map(|(node, _)| node.0).collect();
+            if wakers.found != wakers.at_pause || wakers.found != unsafe { node.wakers() } {
+                next.push(node.0);
+            } else if wakers.found == 0 {
+                wakerless.push(node.0);
+            }
+        }
+        // These are cancelled. But they are in no cycle, so what awaits them goes on with that error.
+        next.extend(&wakerless);
         let mut live = HashSet::new();
         while let Some(cell) = next.pop() {
             if live.insert(cell) {
@@ -171,6 +177,7 @@ impl Graph {
                 }
             }
         }
+        wakerless.iter().for_each(|cell| _ = live.remove(cell));
         live
     }
 }

@@ -4,6 +4,7 @@ use std::ffi::{OsString, c_int};
 use std::fs::File;
 use std::io::{self, Write};
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -82,7 +83,9 @@ impl DeviceRef {
 }
 
 extern "C" fn write() {
-    let Some(recorder) = RECORDER.lock().take() else {
+    // A panic hook that exits may have been called under the lock.
+    let recorder = RECORDER.try_lock_for(Duration::from_secs(1));
+    let Some(recorder) = recorder.and_then(|mut recorder| recorder.take()) else {
         return;
     };
     // A panic has been printed, and must not turn the exit into an abort.

@@ -155,9 +155,8 @@ pub(super) fn with_current<R>(f: impl FnOnce(Option<&Frame<'_>>) -> R) -> R {
     fn shared_between_threads<T: Sync>() {}
     shared_between_threads::<Frame<'_>>();
     // SAFETY: only `Frame::enter` sets a token, which is a frame that it borrows throughout
-    // `origin::with`. A token is read only by users' code that this `with` is waiting for (a scope's
-    // helper may keep one for longer, but runs none then), so the frame outlasts `f`.
-    // It is `Sync`, so any thread may read it. It is covariant, so shortening its
+    // `origin::with`. A token is seen only by code that this `with` is waiting for, so the frame
+    // outlasts `f`. It is `Sync`, so any thread may read it. It is covariant, so shortening its
     // lifetime is sound, and `f` can neither name that lifetime nor keep the reference.
     f(unsafe { origin::current().cast::<Frame<'_>>().as_ref() })
 }

@@ -69,9 +69,8 @@ pub(crate) fn with_listeners<R>(f: impl FnOnce(Listeners<'_>) -> R) -> R {
     fn shared_between_threads<T: Sync>() {}
     shared_between_threads::<Listeners<'_>>();
     // SAFETY: only `hear_in` sets an address that is not null, to listeners that it borrows throughout
-    // `inherit`. They are read only by code that this `inherit` is waiting for (a scope's helper may
-    // keep an origin for longer, but reads no value then), so they outlast `f`.
-    // They are `Sync`, so any thread may read them. They are covariant, so shortening their
+    // `inherit`. An origin is seen only by code that its `inherit` is waiting for, so they outlast
+    // `f`. They are `Sync`, so any thread may read them. They are covariant, so shortening their
     // lifetime is sound, and `f` can neither name that lifetime nor keep them.
     let listeners = unsafe { Origin::current().listeners.cast::<Listeners<'_>>().as_ref() };
     f(listeners.copied().unwrap_or_default())

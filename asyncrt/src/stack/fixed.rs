@@ -2,7 +2,8 @@
 //!
 //! There are two stacks. The engine keeps one, whose size nobody can ask for, so we count how deep our
 //! calls nest. The other holds the locals whose address is taken. Rust's linker puts that at the start
-//! of memory, growing down, so the address of a local is the room that is left.
+//! of memory, growing down, so the address of a local is the room that is left. Where a stack lies
+//! elsewhere, as a spawned thread's does, only the count protects it.
 
 use std::cell::Cell;
 

@@ -429,7 +429,7 @@ impl Tasks {
     }
 
     /// Runs tasks for as long as it finds any, and returns whether it did.
-    fn work(&self, index: usize, may_leave: bool) -> bool {
+    fn work(&self, index: usize, may_leave: bool, origin: Origin) -> bool {
         let mut found = false;
         while let Some(first) = self.find_work(index) {
             found = true;
@@ -438,7 +438,7 @@ impl Tasks {
             if self.has_queued() {
                 self.announce();
             }
-            let stay = self.drain(index, first, may_leave);
+            let stay = inherit(origin, || self.drain(index, first, may_leave));
             self.release();
             if !stay || self.busy.units() == 0 {
                 break;
@@ -450,11 +450,9 @@ impl Tasks {
         found
     }
 
-    /// Runs `f` with the scope's origin, and lets the owner steal what it forks.
-    ///
-    /// The origin points into the owner's stack. So while `f` holds no unit of the scope, it must run no
-    /// code of the user's and read no value.
-    fn as_helper(&self, f: impl FnOnce()) {
+    /// Runs `f`, and lets the owner steal what it forks. `f` is given the origin for the scope's tasks.
+    /// That points into the owner's stack, so `f` may inherit it only while it has a unit.
+    fn as_helper(&self, f: impl FnOnce(Origin)) {
         let branch = context::with_forker(self.device.id(), |forker| forker.map(Forker::branch));
         let entry = branch.map(|branch| {
             let helpers = &mut self.state.lock().helpers;
@@ -469,7 +467,7 @@ impl Tasks {
         if self.owner == Owner::Waits && self.owners_device != DeviceId::NONE {
             origin.caller = ptr::from_ref(self).cast();
         }
-        abort_on_unwind(|| inherit(origin, f));
+        abort_on_unwind(|| f(origin));
         if let Some(entry) = entry {
             self.state.lock().helpers[entry] = None;
         }
@@ -477,9 +475,9 @@ impl Tasks {
 
     /// Runs a task that was kept out of the queues, and gives up the unit that was held for it.
     pub(super) fn run_held(&self, job: Job) {
-        self.as_helper(|| {
+        self.as_helper(|origin| {
             let index = self.choose_queue();
-            self.drain(index, Some(job), false);
+            inherit(origin, || self.drain(index, Some(job), false));
             self.release();
         });
     }
@@ -528,7 +526,9 @@ impl Tasks {
             return false;
         }
         if self.has_queued() {
-            return self.device.with_task_stack(|| self.work(0, false));
+            return self
+                .device
+                .with_task_stack(|| self.work(0, false, Origin::current()));
         }
         context::with_forker(self.device.id(), |forker| {
             let Some(forker) = forker else { return false };
@@ -572,11 +572,11 @@ impl Ticket for Tasks {
         // ORDERING: pairs with the fence in `announce`.
         fence(SeqCst);
         if self.has_queued() {
-            self.as_helper(|| {
+            self.as_helper(|origin| {
                 // An owner that only waits has no use for its queue once the body has returned.
                 let vacant = self.owner == Owner::Waits && self.busy.units() == 1;
                 let index = if vacant { 0 } else { self.choose_queue() };
-                self.work(index, may_leave);
+                self.work(index, may_leave, origin);
             });
             if self.owner == Owner::Waits && self.parallel && self.busy.units() == 0 {
                 // The owner may be spinning for this CPU.

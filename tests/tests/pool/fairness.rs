@@ -154,8 +154,14 @@ fn a_fired_timer_overtakes_a_backlog_of_outside_tasks() {
     watchdog(|| {
         let (device, load) = (pool(1), Load::default());
         load.tasks().for_each(|task| device.add_task(task));
-        let (timer, started) = (device.timer(4 * SLOW).value(), load.started.clone());
-        let seen = timer.map(move |()| started.get());
+        // A waiter that comes after the timer has fired is one more outside task, so try again then.
+        let (timer, seen) = loop {
+            let (timer, started) = (device.timer(4 * SLOW).value(), load.started.clone());
+            let seen = timer.map(move |()| started.get());
+            if !timer.is_ready() {
+                break (timer, seen);
+            }
+        };
         asyncrt_tests::eventually("the timer fires", || timer.is_ready());
         let before = load.started.get();
         let delay = device.wait(&seen).unwrap().saturating_sub(before);

@@ -43,7 +43,7 @@ impl Cost {
     fn assert_bytes_each_at_most(&self, bytes: usize) {
         let each = self.bytes as f64 / self.count as f64;
         assert!(
-            self.bytes <= self.count * bytes * 102 / 100 + CHUNK,
+            self.bytes <= self.count * bytes + self.count * bytes / 50 + CHUNK,
             "{each:.1} bytes each"
         );
     }

@@ -113,6 +113,10 @@ fn grow(size: usize, f: &mut dyn FnMut()) {
 #[cold]
 #[inline(never)]
 fn try_grow<R, F: FnOnce() -> R>(size: usize, f: F) -> Result<R, F> {
+    // A 32-bit process can map more than one object may span, and `stacker` does not check.
+    if size > isize::MAX as usize - (1 << 20) {
+        return Err(f);
+    }
     let mut unstarted = Some(f);
     let start = || unstarted.take().expect("it is called once")();
     catch_unwind(AssertUnwindSafe(|| stacker::grow(size, start)))

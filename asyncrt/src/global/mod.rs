@@ -149,6 +149,7 @@ impl DeviceBuilder {
         builder.threads.workers_only = true;
         // If the open fails, a start hook may be waiting for our lock.
         builder.drop_waits = false;
+        builder.threads.detached = true;
         (builder.threads.on_panic).get_or_insert_with(|| Arc::new(drop));
         // Both of these need threads.
         let seed = HAS_THREADS.then(environment::seed).flatten();

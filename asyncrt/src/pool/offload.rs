@@ -190,6 +190,7 @@ global! {
     static BACKGROUND: Arc<Offload> = {
         let config = ThreadConfig {
             name: "asyncrt-closed".into(),
+            detached: true,
             ..ThreadConfig::default()
         };
         Offload::with_accounts(DeviceId::NONE, Arc::new(NoLedger), config, 512)
@@ -207,6 +208,4 @@ pub(crate) fn run_in_background(device: DeviceId, task: Runnable) {
         Ok(()) => closed::run_alone(device, task),
         Err(_) => closed::run(device, task),
     }));
-    // Nobody ever closes this pool, and so nobody would join its last thread.
-    BACKGROUND.threads.detach_all();
 }

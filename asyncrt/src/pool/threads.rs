@@ -25,6 +25,8 @@ pub(crate) struct ThreadConfig {
     pub(crate) fair_loops: bool,
     /// Whether a worker never takes its own oldest task out of turn.
     pub(crate) newest_first: bool,
+    /// Whether nobody will ever join the threads, so that each frees its own stack as it ends.
+    pub(crate) detached: bool,
 }
 
 impl Default for ThreadConfig {
@@ -39,6 +41,7 @@ impl Default for ThreadConfig {
             workers_only: false,
             fair_loops: false,
             newest_first: false,
+            detached: false,
         }
     }
 }
@@ -70,7 +73,9 @@ impl Threads {
             None => format!("{name}-spare"),
         };
         let thread = sync::spawn_thread(name, stack::with_headroom(*stack_size), body)?;
-        self.handles.lock().push(thread);
+        if !self.config.detached {
+            self.handles.lock().push(thread);
+        }
         Ok(())
     }
 
@@ -90,11 +95,6 @@ impl Threads {
         let ended = |thread: &mut JoinHandle<()>| sync::has_ended(thread);
         let retired: Vec<_> = self.handles.lock().extract_if(.., ended).collect();
         retired.into_iter().for_each(sync::join_thread);
-    }
-
-    /// Lets each thread free its own stack as it ends.
-    pub(super) fn detach_all(&self) {
-        self.handles.lock().clear();
     }
 
     pub(super) fn join_all(&self) {

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::mem::{self, ManuallyDrop};
 
+use super::ledger::RefusedTimers;
 use super::wait::{DeviceId, Wait};
 use super::{context, stack_size};
 use crate::stack;
@@ -15,6 +16,8 @@ struct Backlog {
     deferring: Cell<bool>,
     /// Whether a waker is being called, on whose stack no task may run.
     waking: Cell<bool>,
+    /// Since the thread began on this run of work.
+    refused_timers: RefCell<RefusedTimers>,
     /// Holds no memory while it is empty, so it needs no destructor.
     queue: RefCell<ManuallyDrop<VecDeque<(DeviceId, Runnable)>>>,
 }
@@ -23,6 +26,7 @@ local! {
     static BACKLOG: Backlog = Backlog {
         deferring: Cell::new(false),
         waking: Cell::new(false),
+        refused_timers: RefCell::new(RefusedTimers::NONE),
         queue: RefCell::new(ManuallyDrop::new(VecDeque::new())),
     };
 }
@@ -35,6 +39,13 @@ pub(crate) fn run(device: DeviceId, task: Runnable) {
 /// Whether [`run`] would return without running its task.
 pub(crate) fn is_deferring() -> bool {
     BACKLOG.with(|backlog| backlog.deferring.get())
+}
+
+/// See [`RefusedTimers::count`]. A thread that is not running a closed device's work counts none.
+pub(super) fn count_refused_timer() -> bool {
+    is_deferring()
+        && context::running().is_some()
+        && BACKLOG.with(|backlog| backlog.refused_timers.borrow_mut().count())
 }
 
 /// Runs `submit` for a waker. It must not unwind.
@@ -53,7 +64,7 @@ pub(super) fn is_waking() -> bool {
 pub(super) fn run_alone(device: DeviceId, task: Runnable) {
     defer(|| {
         BACKLOG.with(|backlog| backlog.queue.borrow_mut().push_back((device, task)));
-        drain(&|| false);
+        drain_all();
     });
 }
 
@@ -103,7 +114,12 @@ fn set_deferring(deferring: bool) -> bool {
 /// The giver cannot go on until the tasks return, which a wait of theirs has to know.
 #[cold]
 fn drain_for_giver() {
-    context::in_call(None, &|| None, || drain(&|| false));
+    context::in_call(None, &|| None, drain_all);
+}
+
+fn drain_all() {
+    drain(&|| false);
+    BACKLOG.with(|backlog| backlog.refused_timers.replace(RefusedTimers::NONE));
 }
 
 fn drain(stop: &dyn Fn() -> bool) {

@@ -41,14 +41,17 @@ pub(crate) struct Activity {
     pub(super) imminent: bool,
 }
 
-/// The timers that a device's tasks have set since it began to close.
-#[derive(Default)]
+/// The timers that tasks have set on a device that is not open.
 pub(super) struct RefusedTimers {
     count: u32,
     since: Option<Instant>,
 }
 
 impl RefusedTimers {
+    pub(super) const NONE: Self = Self {
+        count: 0,
+        since: None,
+    };
     const MANY: u32 = 512;
     const LONG: Duration = Duration::from_secs(2);
 
@@ -85,7 +88,7 @@ impl Ledger {
             resumed: FIRST_COUNT,
             hang_reported: false,
             closing: false,
-            refused_timers: RefusedTimers::default(),
+            refused_timers: RefusedTimers::NONE,
             panic: None,
             finished,
         }

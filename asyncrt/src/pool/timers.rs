@@ -13,7 +13,7 @@ use super::reserve::RETIRE_AFTER;
 use super::scheduler::{Accounts, Runner, Scheduler};
 use super::threads::{ThreadConfig, Threads};
 use super::wait::{DeviceId, Wait};
-use super::{context, fairness};
+use super::{closed, context, fairness};
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
 use crate::sync::{Arc, Condvar, HAS_THREADS, Instant, Mutex, start_clock};
 use crate::task::Runnable;
@@ -285,11 +285,12 @@ impl Timers {
     /// task cannot be dropped without being run.
     pub(crate) fn refuse(device: DeviceId, action: Box<dyn OnDue>) {
         let mut is_endless = false;
-        context::with_frame_of(device, |frame| {
-            if let Some(frame) = frame.filter(|_| action.may_stay_pending()) {
-                let accounts = frame.runner.accounts();
-                accounts.update(&mut |ledger| is_endless = ledger.refused_timers.count());
-            }
+        context::with_frame_of(device, |frame| match frame {
+            _ if !action.may_stay_pending() => {}
+            Some(frame) => (frame.runner.accounts())
+                .update(&mut |ledger| is_endless = ledger.refused_timers.count()),
+            // A timer that fires just as the device closes has its waiters run on the timer thread.
+            None => is_endless = closed::count_refused_timer(),
         });
         match is_endless {
             true => mem::forget(action),

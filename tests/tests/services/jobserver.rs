@@ -160,7 +160,8 @@ fn under_make(jobs: usize, job: fn(&CpuDevice, &File)) -> String {
         Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("make-{}-{jobs}", process::id()));
     fs::create_dir_all(&directory).unwrap();
     let targets = Vec::from_iter((0..jobs).map(|n| format!("job{n}"))).join(" ");
-    let makefile = format!("all: {targets}\n{targets}:\n\t+@$$ASYNCRT_TEST_RUNNER \"$$JOB\" {test} --exact\n");
+    let makefile =
+        format!("all: {targets}\n{targets}:\n\t+@$$ASYNCRT_TEST_RUNNER \"$$JOB\" {test} --exact\n");
     fs::write(directory.join("Makefile"), makefile).unwrap();
     fs::write(directory.join("log"), "").unwrap();
     let output = Command::new("make")

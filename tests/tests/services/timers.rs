@@ -232,7 +232,12 @@ fn closing_ends_a_waiter_that_always_sets_its_timer_again() {
         let (device, ticks) = (pool(2), asyncrt_tests::Counter::default());
         tick(*device, ticks.clone());
         ticks.wait_for(3);
+        let closed = device.handle();
         device.shutdown().unwrap();
-        assert!(ticks.get() > 512, "a short run of timers is left alone");
+        let before = ticks.get();
+        assert!(before > 512, "a short run of timers is left alone");
+        // So does one that runs on the thread that gives it to the closed device.
+        tick(closed, ticks.clone());
+        assert!(ticks.get() > before + 512);
     });
 }

@@ -11,7 +11,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicUsize;
 
 use crate::sync::{
-    Acquire, AtomicBool, AtomicPtr, FIRST_COUNT, Mutex, RaceCheck, Relaxed, Release,
+    Acquire, AtomicBool, AtomicPtr, FIRST_COUNT, Mutex, RaceCheck, Relaxed, Release, capacity,
 };
 use crate::task::{Runnable, slab};
 
@@ -22,7 +22,11 @@ struct Node {
 }
 
 /// A list of nodes, oldest first, and the tasks that need not wait behind those.
-struct Backlog(*mut Node, VecDeque<Runnable>);
+/// The last field is what is left of the second queue's [`BURST`].
+struct Backlog(*mut Node, VecDeque<Runnable>, usize);
+
+/// After a lull, this many tasks of the second queue go first, before the two queues take turns.
+const BURST: usize = capacity(64, 1);
 
 // SAFETY: the list owns its nodes, and tasks are `Send`.
 unsafe impl Send for Backlog {}
@@ -53,7 +57,7 @@ impl Injector {
         Self {
             newest: AtomicPtr::new(ptr::null_mut()),
             has_backlog: AtomicBool::new(false),
-            backlog: Mutex::new(Backlog(ptr::null_mut(), VecDeque::new())),
+            backlog: Mutex::new(Backlog(ptr::null_mut(), VecDeque::new(), BURST)),
             taken: AtomicUsize::new(FIRST_COUNT),
             refills: AtomicUsize::new(FIRST_COUNT),
         }
@@ -130,7 +134,11 @@ impl Injector {
         let mut backlog = self.backlog.lock();
         // ORDERING: Relaxed. Only a holder of the lock empties the stack.
         let has_others = |list: *mut Node| !list.is_null() || !self.newest.load(Relaxed).is_null();
-        if !backlog.1.is_empty() && (self.taken().is_multiple_of(2) || !has_others(backlog.0)) {
+        let its_turn = backlog.2 > 0 || self.taken().is_multiple_of(2);
+        if backlog.1.is_empty() {
+            backlog.2 = BURST;
+        } else if its_turn || !has_others(backlog.0) {
+            backlog.2 = backlog.2.saturating_sub(1);
             let task = backlog.1.pop_front();
             if backlog.1.is_empty() {
                 backlog.1 = VecDeque::new();

@@ -171,6 +171,30 @@ fn a_fired_timer_overtakes_a_backlog_of_outside_tasks() {
 }
 
 #[test]
+fn timers_that_fire_together_all_overtake_a_backlog_of_outside_tasks() {
+    watchdog(|| {
+        let (device, load, busy) = (pool(1), Load::default(), Gate::new());
+        let held = busy.clone();
+        device.add_task(move || held.wait());
+        load.tasks().for_each(|task| device.add_task(task));
+        let mut waiters = Vec::new();
+        while waiters.len() < 20 {
+            let (timer, started) = (device.timer(4 * SLOW).value(), load.started.clone());
+            let seen = timer.map(move |()| started.get());
+            if !timer.is_ready() {
+                waiters.push(seen);
+            }
+        }
+        // Timers fire in order, so this one is after the others' waiters have been queued.
+        device.wait(&device.timer(4 * SLOW).value()).unwrap();
+        busy.open();
+        let delay = *device.wait(&waiters).unwrap().into_iter().max().unwrap();
+        load.stop.open();
+        assert!(delay <= BOUND, "{delay}");
+    });
+}
+
+#[test]
 fn an_outside_task_overtakes_a_backlog_of_mail() {
     watchdog(|| {
         let (device, load) = (pool(1), Load::default());

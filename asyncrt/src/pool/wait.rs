@@ -4,7 +4,7 @@ use std::panic::Location;
 use std::time::Duration;
 
 use super::signal::Signal;
-use crate::diagnostic::{Diagnostic, ErrorKind};
+use crate::diagnostic::{Diagnostic, ErrorKind, abort_on_unwind};
 use crate::sync::{Arc, HAS_THREADS, Instant, has_passed};
 
 /// How long nothing may move before the library takes it for a deadlock.
@@ -119,14 +119,11 @@ impl Wait {
         const WHY: &str = "this wait cannot end: the target has no threads, and no task or timer is \
                            left to run; look for a value that nobody completes, a cycle, or a task \
                            that waits for one beneath it on the stack";
-        /// The caller may have lent its stack to tasks, and so must not unwind. A panic here aborts,
-        /// after the panic hook, which is how a browser gets to show the message.
-        extern "C" fn fail() -> ! {
-            panic!("{WHY}")
-        }
         match self.mode.reports_failure() {
             true => (self.signal).interrupt(Diagnostic::of_kind(ErrorKind::Limit, WHY)),
-            false => fail(),
+            // The caller may have lent its stack to tasks, and so must not unwind. A browser shows
+            // the message only through the panic hook.
+            false => abort_on_unwind(|| panic!("{WHY}")),
         }
     }
 }

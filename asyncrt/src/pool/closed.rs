@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::mem::{self, ManuallyDrop};
 
-use super::ledger::RefusedTimers;
+use super::grace::RefusedTimers;
 use super::wait::{DeviceId, Wait};
 use super::{context, stack_size};
 use crate::stack;
@@ -26,7 +26,7 @@ local! {
     static BACKLOG: Backlog = Backlog {
         deferring: Cell::new(false),
         waking: Cell::new(false),
-        refused_timers: RefCell::new(RefusedTimers::NONE),
+        refused_timers: RefCell::new(RefusedTimers::UNUSED),
         queue: RefCell::new(ManuallyDrop::new(VecDeque::new())),
     };
 }
@@ -41,11 +41,11 @@ pub(crate) fn is_deferring() -> bool {
     BACKLOG.with(|backlog| backlog.deferring.get())
 }
 
-/// See [`RefusedTimers::count`]. A thread that is not running a closed device's work counts none.
+/// See [`RefusedTimers::spend`]. A thread that is not running a closed device's work counts none.
 pub(super) fn count_refused_timer() -> bool {
     is_deferring()
         && context::running().is_some()
-        && BACKLOG.with(|backlog| backlog.refused_timers.borrow_mut().count())
+        && BACKLOG.with(|backlog| backlog.refused_timers.borrow_mut().spend())
 }
 
 /// Runs `submit` for a waker. It must not unwind.
@@ -119,7 +119,7 @@ fn drain_for_giver() {
 
 fn drain_all() {
     drain(&|| false);
-    BACKLOG.with(|backlog| backlog.refused_timers.replace(RefusedTimers::NONE));
+    BACKLOG.with(|backlog| backlog.refused_timers.replace(RefusedTimers::UNUSED));
 }
 
 fn drain(stop: &dyn Fn() -> bool) {

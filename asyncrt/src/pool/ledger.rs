@@ -1,11 +1,10 @@
 //! Who is blocked on a device, and what becomes of them when nothing can run.
 
-use std::time::Duration;
-
+use super::grace::RefusedTimers;
 use super::signal::Signal;
 use super::wait::{Site, Wait};
 use crate::diagnostic::{Diagnostic, ErrorKind};
-use crate::sync::{Arc, FIRST_COUNT, Instant};
+use crate::sync::{Arc, FIRST_COUNT};
 
 struct Blocked {
     signal: Arc<Signal>,
@@ -41,28 +40,6 @@ pub(crate) struct Activity {
     pub(super) imminent: bool,
 }
 
-/// The timers that tasks have set on a device that is not open.
-pub(super) struct RefusedTimers {
-    count: u32,
-    since: Option<Instant>,
-}
-
-impl RefusedTimers {
-    pub(super) const NONE: Self = Self {
-        count: 0,
-        since: None,
-    };
-    const MANY: u32 = 512;
-    const LONG: Duration = Duration::from_secs(2);
-
-    /// Counts one more, and returns whether there have been many, and then more for long.
-    pub(super) fn count(&mut self) -> bool {
-        self.count = self.count.saturating_add(1);
-        self.count > Self::MANY
-            && self.since.get_or_insert_with(Instant::now).elapsed() > Self::LONG
-    }
-}
-
 /// Each scheduler keeps one under its lock.
 pub(crate) struct Ledger {
     /// Oldest first.
@@ -88,7 +65,7 @@ impl Ledger {
             resumed: FIRST_COUNT,
             hang_reported: false,
             closing: false,
-            refused_timers: RefusedTimers::NONE,
+            refused_timers: RefusedTimers::UNUSED,
             panic: None,
             finished,
         }

@@ -21,6 +21,7 @@ mod wait;
 // What every scheduler is made of.
 mod callback;
 mod fairness;
+pub(crate) mod grace;
 mod lane;
 mod ledger;
 mod reserve;

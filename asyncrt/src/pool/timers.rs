@@ -288,7 +288,7 @@ impl Timers {
         context::with_frame_of(device, |frame| match frame {
             _ if !action.may_stay_pending() => {}
             Some(frame) => (frame.runner.accounts())
-                .update(&mut |ledger| is_endless = ledger.refused_timers.count()),
+                .update(&mut |ledger| is_endless = ledger.refused_timers.spend()),
             // A timer that fires just as the device closes has its waiters run on the timer thread.
             None => is_endless = closed::count_refused_timer(),
         });

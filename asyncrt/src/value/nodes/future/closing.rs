@@ -1,24 +1,17 @@
 //! When to give up on a future that keeps its device from closing.
 //!
 //! Closing runs what is queued to its end, and a future that always yields, or that sleeps in a loop
-//! and ignores the timers' errors, has none. Such a future cannot be told from a long one. So each
-//! gets both a number of polls and, after those, a time.
-
-use std::time::Duration;
+//! and ignores the timers' errors, has none.
 
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind};
-use crate::sync::Instant;
+use crate::pool::grace;
 
-const POLLS: u32 = 256;
-const TIME: Duration = Duration::from_secs(2);
+type Polls = grace::Grace<256>;
 
 /// What one future has used since its device closed.
 #[derive(Default)]
-pub(super) struct Grace {
-    polls: u32,
-    since: Option<Instant>,
-}
+pub(super) struct Grace(Polls);
 
 impl Grace {
     /// Counts a pending poll on a device that is not open. Returns the error that ends the future,
@@ -28,10 +21,9 @@ impl Grace {
         // Once the shutdown is over, a future that waits for something holds up nobody.
         if !yielded && device.core().is_none() {
             *self = Self::default();
-        } else if self.polls < POLLS {
-            self.polls += 1;
-        } else if self.since.get_or_insert_with(Instant::now).elapsed() > TIME {
-            let why = format!("the future still kept its device busy {TIME:?} after that closed");
+        } else if self.0.spend() {
+            let time = Polls::TIME;
+            let why = format!("the future still kept its device busy {time:?} after that closed");
             return Some(Diagnostic::of_kind(ErrorKind::Cancelled, why));
         }
         None

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::borrowed::Scope;
 use super::crossing::block_across;
-use super::idle::{block_for_forks, skip_next_spin_if};
+use super::idle::block_for_forks;
 use super::origin::inherit;
 use super::scope::{Owner, SpawnOrder, Spawner, Tasks};
 use crate::device::DeviceRef;
@@ -32,9 +32,10 @@ enum Standing {
 }
 
 impl Standing {
-    /// Whether work from this thread would have to wake a worker.
-    fn must_wake(&self) -> bool {
-        matches!(self, Self::Outside(pool) if pool.must_wake_for_work())
+    /// The role of a caller that is about to give the device work, and only waits for it.
+    fn waiting_owner(&self) -> Owner {
+        let woke_a_worker = matches!(self, Self::Outside(pool) if pool.must_wake_for_work());
+        Owner::Waits { woke_a_worker }
     }
 }
 
@@ -70,9 +71,7 @@ impl DeviceRef {
 
     fn install_from_outside(self, f: &mut (dyn FnMut() + Send)) {
         match self.standing() {
-            standing if self.must_hand_off(&standing) => {
-                self.hand_off(f, standing.must_wake(), None)
-            }
+            standing if self.must_hand_off(&standing) => self.hand_off(f, &standing, None),
             standing => self.run_here(standing, || self.with_task_stack(f)),
         }
     }
@@ -137,16 +136,9 @@ impl DeviceRef {
         body: impl FnOnce(&Spawner<'env>) -> R,
     ) -> R {
         probe!(let _call = crate::probe::enter_fork(self));
-        let standing = self.standing();
-        let wakes = standing.must_wake();
-        let body = |spawner: &Spawner<'env>| {
-            let result = body(spawner);
-            skip_next_spin_if(wakes);
-            result
-        };
         let run = |owner| Spawner::run((self, order, owner), body, block);
-        match standing {
-            standing if self.must_hand_off(&standing) => run(Owner::Waits),
+        match self.standing() {
+            standing if self.must_hand_off(&standing) => run(standing.waiting_owner()),
             standing => self.run_here(standing, || run(Owner::WorksInPlace)),
         }
     }
@@ -195,8 +187,8 @@ impl DeviceRef {
     fn run_inside(self, f: &mut (dyn FnMut() + Send)) {
         match self.standing() {
             Standing::OnWorker => self.with_task_stack(f),
-            Standing::Outside(pool) if has_idle_worker(&pool) => {
-                self.hand_off(f, pool.must_wake_for_work(), Some(&pool))
+            ref standing @ Standing::Outside(ref pool) if has_idle_worker(pool) => {
+                self.hand_off(f, standing, Some(pool))
             }
             // The workers may all be busy for long, or blocked on a lock that our caller holds.
             standing => self.run_here(standing, || self.with_task_stack(f)),
@@ -249,15 +241,17 @@ impl DeviceRef {
     }
 
     /// Runs `f` as a task, and waits for it. If none of its workers starts that soon, the caller
-    /// runs it as a guest of `fallback`. `wakes` says whether the task will wake a worker.
-    fn hand_off(self, f: &mut (dyn FnMut() + Send), wakes: bool, mut fallback: Option<&Arc<Pool>>) {
-        let options = (self, SpawnOrder::Lifo, Owner::Waits);
+    /// runs it as a guest of `fallback`.
+    fn hand_off(
+        self,
+        f: &mut (dyn FnMut() + Send),
+        standing: &Standing,
+        mut fallback: Option<&Arc<Pool>>,
+    ) {
+        let options = (self, SpawnOrder::Lifo, standing.waiting_owner());
         Spawner::run(
             options,
-            |spawner| {
-                spawner.spawn(|_| self.run_handed(f));
-                skip_next_spin_if(wakes);
-            },
+            |spawner| spawner.spawn(|_| self.run_handed(f)),
             |tasks, wait| {
                 let Some(pool) = fallback.take().filter(|_| tasks.has_queued()) else {
                     return block(tasks, wait);

@@ -4,14 +4,13 @@
 //! forks: it spins, then takes naps, and then blocks for short whiles, which lets the pool give its
 //! place to another thread. It blocks for good once the threads that run its parts have.
 
-use std::cell::Cell;
 use std::time::Duration;
 
 use crate::device::DeviceRef;
 use crate::pool::forks::{Forker, Theft};
 use crate::pool::{Mode, Signal, Wait, context};
 use crate::probe::probe;
-use crate::sync::{Arc, Instant, local, spin_for};
+use crate::sync::{Arc, Instant, spin_for};
 
 const SPIN: Duration = Duration::from_micros(50);
 /// How long an owner leaves its thief in peace before it steals back. A theft costs both about half
@@ -22,18 +21,6 @@ const NAP_DIVISOR: u32 = 4;
 const LONGEST_NAP: Duration = Duration::from_millis(50);
 /// After sleeping this long, a worker blocks rather than naps.
 const BLOCK_AFTER: Duration = Duration::from_millis(8);
-
-local! {
-    /// Whether this thread's next wait for its parts blocks with no spin. It is only a hint.
-    static SKIP_SPIN: Cell<bool> = Cell::new(false);
-}
-
-/// For a caller from outside that is about to wait. If its call has woken a worker, that one will
-/// wake the others. Were the caller spinning by then, the kernel would find no idle CPU for the last
-/// of them, and queue it behind another for up to a scheduler tick.
-pub(super) fn skip_next_spin_if(woke_a_worker: bool) {
-    SKIP_SPIN.with(|skip| skip.set(woke_a_worker));
-}
 
 /// What the threads that run a frame's parts are doing.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,10 +39,16 @@ pub(super) struct Idle {
 }
 
 impl Idle {
+    pub(super) fn without_spin() -> Self {
+        Self {
+            has_spun: true,
+            ..Self::default()
+        }
+    }
+
     /// Polls `worth_a_look` for a while, unless an earlier call has done so in vain.
     pub(super) fn spin(&mut self, worth_a_look: impl FnMut() -> bool) -> bool {
-        self.has_spun =
-            self.has_spun || SKIP_SPIN.with(Cell::take) || !spin_for(SPIN, worth_a_look);
+        self.has_spun = self.has_spun || !spin_for(SPIN, worth_a_look);
         !self.has_spun
     }
 

@@ -21,9 +21,14 @@ struct Node {
     race_check: RaceCheck,
 }
 
-/// A list of nodes, oldest first, and the tasks that need not wait behind those.
-/// The last field is what is left of the second queue's [`BURST`].
-struct Backlog(*mut Node, VecDeque<Runnable>, usize);
+struct Backlog {
+    /// A list of nodes, oldest first.
+    oldest: *mut Node,
+    /// The tasks that need not wait behind those.
+    ahead: VecDeque<Runnable>,
+    /// What is left of their [`BURST`].
+    burst: usize,
+}
 
 /// After a lull, this many tasks of the second queue go first, before the two queues take turns.
 const BURST: usize = capacity(64, 1);
@@ -57,7 +62,11 @@ impl Injector {
         Self {
             newest: AtomicPtr::new(ptr::null_mut()),
             has_backlog: AtomicBool::new(false),
-            backlog: Mutex::new(Backlog(ptr::null_mut(), VecDeque::new(), BURST)),
+            backlog: Mutex::new(Backlog {
+                oldest: ptr::null_mut(),
+                ahead: VecDeque::new(),
+                burst: BURST,
+            }),
             taken: AtomicUsize::new(FIRST_COUNT),
             refills: AtomicUsize::new(FIRST_COUNT),
         }
@@ -90,7 +99,7 @@ impl Injector {
     /// Adds a task to a second queue, which takes turns with the first however long that is.
     pub(crate) fn push_ahead(&self, task: Runnable) {
         let mut backlog = self.backlog.lock();
-        backlog.1.push_back(task);
+        backlog.ahead.push_back(task);
         // ORDERING: Relaxed, as for `has_work`.
         self.has_backlog.store(true, Relaxed);
     }
@@ -134,20 +143,20 @@ impl Injector {
         let mut backlog = self.backlog.lock();
         // ORDERING: Relaxed. Only a holder of the lock empties the stack.
         let has_others = |list: *mut Node| !list.is_null() || !self.newest.load(Relaxed).is_null();
-        let its_turn = backlog.2 > 0 || self.taken().is_multiple_of(2);
-        if backlog.1.is_empty() {
-            backlog.2 = BURST;
-        } else if its_turn || !has_others(backlog.0) {
-            backlog.2 = backlog.2.saturating_sub(1);
-            let task = backlog.1.pop_front();
-            if backlog.1.is_empty() {
-                backlog.1 = VecDeque::new();
-                self.has_backlog.store(!backlog.0.is_null(), Relaxed);
+        let its_turn = backlog.burst > 0 || self.taken().is_multiple_of(2);
+        if backlog.ahead.is_empty() {
+            backlog.burst = BURST;
+        } else if its_turn || !has_others(backlog.oldest) {
+            backlog.burst = backlog.burst.saturating_sub(1);
+            let task = backlog.ahead.pop_front();
+            if backlog.ahead.is_empty() {
+                backlog.ahead = VecDeque::new();
+                self.has_backlog.store(!backlog.oldest.is_null(), Relaxed);
             }
             bump(&self.taken);
             return task;
         }
-        if backlog.0.is_null() {
+        if backlog.oldest.is_null() {
             bump(&self.refills);
             // ORDERING: Acquire meets the Release compare-and-swap in `push`.
             let mut stack = self.newest.swap(ptr::null_mut(), Acquire);
@@ -156,18 +165,18 @@ impl Injector {
                 // and the swap took the whole stack out of every other consumer's reach.
                 let older = unsafe {
                     (*stack).race_check.write();
-                    ptr::replace(&raw mut (*stack).next, backlog.0)
+                    ptr::replace(&raw mut (*stack).next, backlog.oldest)
                 };
-                (backlog.0, stack) = (stack, ptr::with_exposed_provenance_mut(older.addr()));
+                (backlog.oldest, stack) = (stack, ptr::with_exposed_provenance_mut(older.addr()));
             }
         }
-        let oldest = NonNull::new(backlog.0)?;
+        let oldest = NonNull::new(backlog.oldest)?;
         // SAFETY: the backlog owns its nodes and we hold its lock. This one is unlinked on the next
         // line, so it is read only once.
         let node = unsafe { oldest.read() };
-        backlog.0 = node.next;
+        backlog.oldest = node.next;
         // ORDERING: Relaxed, as for `has_work`.
-        let has_more = !node.next.is_null() || !backlog.1.is_empty();
+        let has_more = !node.next.is_null() || !backlog.ahead.is_empty();
         self.has_backlog.store(has_more, Relaxed);
         bump(&self.taken);
         drop(backlog);

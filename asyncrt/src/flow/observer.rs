@@ -72,7 +72,8 @@ pub(super) fn must_yield(waker: &Waker) -> bool {
 pub(super) fn took(value: &AnyAsyncValueRef) {
     #[inline(never)]
     fn tell(value: &AnyAsyncValueRef) {
-        value.diagnostic().into_iter().for_each(met);
+        // Reading an error is what tells the listeners of it.
+        _ = value.diagnostic();
         with_listeners(|all| all.reader.map(|it| it.takes(value.address())));
     }
     if is_observed() {

@@ -1,7 +1,7 @@
 //! Running one test on several kinds of device.
 
 use crate::{alone, watchdog};
-use asyncrt::{CpuDevice, DeviceRef, ErrorKind, Result, live_values};
+use asyncrt::{CpuDevice, DeviceRef, ErrorKind, Result, Task, WorkQueue, live_values};
 
 /// A device with `threads` workers.
 pub fn pool(threads: usize) -> CpuDevice {
@@ -23,6 +23,25 @@ pub fn single_threaded() -> CpuDevice {
 pub fn seeded(seed: u64) -> CpuDevice {
     CpuDevice::builder()
         .seeded(seed)
+        .build()
+        .expect("the device opens")
+}
+
+/// A device whose tasks run on a rayon pool of `threads` threads.
+pub fn hosted_on_rayon(threads: usize) -> CpuDevice {
+    struct Host(rayon::ThreadPool);
+    impl WorkQueue for Host {
+        fn add_task(&self, task: Task) {
+            self.0.spawn(|| task.run());
+        }
+
+        fn parallelism(&self) -> usize {
+            self.0.current_num_threads()
+        }
+    }
+    let host = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+    CpuDevice::builder()
+        .work_queue(Host(host.expect("the host starts")))
         .build()
         .expect("the device opens")
 }

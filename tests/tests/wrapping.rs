@@ -2,28 +2,10 @@
 //! each test here takes some across, on any target.
 #![cfg(not(loom))]
 
-use asyncrt::{AsyncValueRef, CpuDevice, DeviceRef, ErrorKind, Task, WorkQueue, WorkerStats};
-use asyncrt_tests::{Counter, Gate, pool, watchdog};
+use asyncrt::{AsyncValueRef, CpuDevice, DeviceRef, ErrorKind, WorkerStats};
+use asyncrt_tests::{Counter, Gate, hosted_on_rayon, pool, watchdog};
 
 const PAST_THE_WRAP: usize = 3000;
-
-struct OnRayon(rayon::ThreadPool);
-
-impl WorkQueue for OnRayon {
-    fn add_task(&self, task: Task) {
-        self.0.spawn(|| task.run());
-    }
-
-    fn parallelism(&self) -> usize {
-        1
-    }
-}
-
-fn hosted() -> CpuDevice {
-    let host = rayon::ThreadPoolBuilder::new().num_threads(1).build();
-    let builder = CpuDevice::builder().work_queue(OnRayon(host.unwrap()));
-    builder.build().unwrap()
-}
 
 /// Each is a new backlog for the injector.
 fn submit_one_by_one(device: DeviceRef) {
@@ -36,7 +18,7 @@ fn submit_one_by_one(device: DeviceRef) {
 fn every_task_is_run_and_counted() {
     watchdog(|| {
         let single_threaded = CpuDevice::builder().single_threaded().build().unwrap();
-        for device in [pool(1), single_threaded, hosted()] {
+        for device in [pool(1), single_threaded, hosted_on_rayon(1)] {
             submit_one_by_one(*device);
             assert_eq!(device.stats().total().tasks, PAST_THE_WRAP);
             device.shutdown().unwrap();
@@ -83,7 +65,7 @@ fn a_deque_is_stolen_from_as_its_indices_pass_32_bits() {
 #[test]
 fn a_stall_is_still_found() {
     watchdog(|| {
-        let owner = hosted();
+        let owner = hosted_on_rayon(1);
         let device = owner.handle();
         submit_one_by_one(device);
         let (promise, value) = AsyncValueRef::<u8>::promise(device);

@@ -3,8 +3,8 @@
 use std::thread;
 
 use asyncrt::query::{Database, Db};
-use asyncrt::{CpuDevice, ErrorKind, Result, Task, WorkQueue};
-use asyncrt_tests::{Counter, Gate, pool, single_threaded, watchdog};
+use asyncrt::{CpuDevice, ErrorKind, Result};
+use asyncrt_tests::{Counter, Gate, hosted_on_rayon, pool, single_threaded, watchdog};
 
 use crate::common::{Sheet, cell, number, sum};
 
@@ -17,28 +17,10 @@ fn paths(db: &Db, x: u32, y: u32) -> Result<u64> {
     Ok(left? + up?)
 }
 
-struct Rayon(rayon::ThreadPool);
-
-impl WorkQueue for Rayon {
-    fn add_task(&self, task: Task) {
-        self.0.spawn(|| task.run());
-    }
-
-    fn parallelism(&self) -> usize {
-        self.0.current_num_threads()
-    }
-}
-
 #[test]
 fn each_key_runs_once_however_many_threads_ask() {
     watchdog(|| {
-        let host = Rayon(
-            rayon::ThreadPoolBuilder::new()
-                .num_threads(2)
-                .build()
-                .unwrap(),
-        );
-        let hosted = CpuDevice::builder().work_queue(host).build().unwrap();
+        let hosted = hosted_on_rayon(2);
         let no_spares = CpuDevice::builder()
             .threads(3)
             .max_spare_threads(0)

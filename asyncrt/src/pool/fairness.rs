@@ -31,7 +31,7 @@ pub(super) const HAS_CLOCK: bool = !cfg!(any(loom, no_threads));
 /// Whatever the time, a busy worker looks beyond its own newest task once in this many.
 pub(super) const PERIOD: usize = 64;
 /// How long a worker goes on with its own work once it has seen that outside work is waiting.
-const GRACE: Duration = Duration::from_millis(5);
+pub(super) const GRACE: Duration = Duration::from_millis(5);
 
 /// A flag, kept as the mask for a worker's count of tasks, so that one test covers both the flag and
 /// the [`PERIOD`].

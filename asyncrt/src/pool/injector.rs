@@ -10,8 +10,10 @@ use std::collections::VecDeque;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicUsize;
 
+use super::fairness::{GRACE, HAS_CLOCK};
 use crate::sync::{
-    Acquire, AtomicBool, AtomicPtr, FIRST_COUNT, Mutex, RaceCheck, Relaxed, Release, capacity,
+    Acquire, AtomicBool, AtomicPtr, FIRST_COUNT, Instant, Mutex, MutexGuard, RaceCheck, Relaxed,
+    Release,
 };
 use crate::task::{Runnable, slab};
 
@@ -26,12 +28,29 @@ struct Backlog {
     oldest: *mut Node,
     /// The tasks that need not wait behind those.
     ahead: VecDeque<Runnable>,
-    /// What is left of their [`BURST`].
-    burst: usize,
+    /// While both queues have tasks: which goes first, and since when.
+    turn: Option<(Queue, Option<Instant>)>,
 }
 
-/// After a lull, this many tasks of the second queue go first, before the two queues take turns.
-const BURST: usize = capacity(64, 1);
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Queue {
+    First,
+    Second,
+}
+
+impl Backlog {
+    /// The second queue starts. A turn lasts for the [`GRACE`], or without a clock for one task.
+    fn whose_turn(&mut self) -> Queue {
+        let now = HAS_CLOCK.then(Instant::now);
+        let queue = match self.turn {
+            Some((queue, Some(since))) if now < Some(since + GRACE) => return queue,
+            Some((Queue::Second, _)) => Queue::First,
+            _ => Queue::Second,
+        };
+        self.turn = Some((queue, now));
+        queue
+    }
+}
 
 // SAFETY: the list owns its nodes, and tasks are `Send`.
 unsafe impl Send for Backlog {}
@@ -41,17 +60,22 @@ pub(crate) struct Injector {
     /// Written under the lock of `backlog`.
     has_backlog: AtomicBool,
     backlog: Mutex<Backlog>,
-    /// How many tasks have been taken, and how many times the stack has become the backlog.
+    /// How many tasks have been taken, how many times the stack has become the backlog, and how
+    /// many tasks the second queue has been given.
     ///
     /// ORDERING: Relaxed, and hidden from loom. They are written under the lock, and decide only
     /// which task goes first.
     taken: AtomicUsize,
     refills: AtomicUsize,
+    pushed_ahead: AtomicUsize,
 }
 
 /// A moment in an injector's life, which tells the tasks queued by then from most later ones.
 #[derive(Clone, Copy)]
-pub(super) struct Mark(usize);
+pub(super) struct Mark {
+    refills: usize,
+    pushed_ahead: usize,
+}
 
 fn bump(count: &AtomicUsize) {
     count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
@@ -65,10 +89,11 @@ impl Injector {
             backlog: Mutex::new(Backlog {
                 oldest: ptr::null_mut(),
                 ahead: VecDeque::new(),
-                burst: BURST,
+                turn: None,
             }),
             taken: AtomicUsize::new(FIRST_COUNT),
             refills: AtomicUsize::new(FIRST_COUNT),
+            pushed_ahead: AtomicUsize::new(FIRST_COUNT),
         }
     }
 
@@ -100,6 +125,7 @@ impl Injector {
     pub(crate) fn push_ahead(&self, task: Runnable) {
         let mut backlog = self.backlog.lock();
         backlog.ahead.push_back(task);
+        bump(&self.pushed_ahead);
         // ORDERING: Relaxed, as for `has_work`.
         self.has_backlog.store(true, Relaxed);
     }
@@ -114,10 +140,14 @@ impl Injector {
     #[inline]
     pub(crate) fn pop(&self) -> Option<Runnable> {
         if self.has_work() {
-            self.pop_locked()
+            self.lock_and_pop()
         } else {
             None
         }
+    }
+
+    fn lock_and_pop(&self) -> Option<Runnable> {
+        self.pop_locked(self.backlog.lock())
     }
 
     pub(super) fn taken(&self) -> usize {
@@ -125,29 +155,35 @@ impl Injector {
     }
 
     pub(super) fn mark(&self) -> Mark {
-        Mark(self.refills.load(Relaxed))
-    }
-
-    /// As `pop`, until all that was queued at `mark` has been taken: the backlog of that moment, and
-    /// the one that follows it.
-    pub(super) fn pop_up_to(&self, mark: Mark) -> Option<Runnable> {
-        match self.mark().0.wrapping_sub(mark.0) {
-            0 => self.pop(),
-            // ORDERING: Relaxed, as `pop` looks again under the lock.
-            1 if self.has_backlog.load(Relaxed) => self.pop(),
-            _ => None,
+        Mark {
+            refills: self.refills.load(Relaxed),
+            pushed_ahead: self.pushed_ahead.load(Relaxed),
         }
     }
 
-    fn pop_locked(&self) -> Option<Runnable> {
-        let mut backlog = self.backlog.lock();
+    /// As `pop`, until all that was queued at `mark` has been taken: the second queue of that moment,
+    /// its backlog, and the backlog that follows that one.
+    pub(super) fn pop_up_to(&self, mark: Mark) -> Option<Runnable> {
+        let backlog = self.has_work().then(|| self.backlog.lock())?;
+        let now = self.mark();
+        let in_first = match now.refills.wrapping_sub(mark.refills) {
+            0 => self.first_has_work(&backlog),
+            1 => !backlog.oldest.is_null(),
+            _ => false,
+        };
+        let in_second = now.pushed_ahead.wrapping_sub(mark.pushed_ahead) < backlog.ahead.len();
+        (in_first || in_second).then(|| self.pop_locked(backlog))?
+    }
+
+    fn first_has_work(&self, backlog: &Backlog) -> bool {
         // ORDERING: Relaxed. Only a holder of the lock empties the stack.
-        let has_others = |list: *mut Node| !list.is_null() || !self.newest.load(Relaxed).is_null();
-        let its_turn = backlog.burst > 0 || self.taken().is_multiple_of(2);
+        !backlog.oldest.is_null() || !self.newest.load(Relaxed).is_null()
+    }
+
+    fn pop_locked(&self, mut backlog: MutexGuard<'_, Backlog>) -> Option<Runnable> {
         if backlog.ahead.is_empty() {
-            backlog.burst = BURST;
-        } else if its_turn || !has_others(backlog.oldest) {
-            backlog.burst = backlog.burst.saturating_sub(1);
+            backlog.turn = None;
+        } else if !self.first_has_work(&backlog) || backlog.whose_turn() == Queue::Second {
             let task = backlog.ahead.pop_front();
             if backlog.ahead.is_empty() {
                 backlog.ahead = VecDeque::new();

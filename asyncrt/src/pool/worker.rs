@@ -18,7 +18,8 @@ use crate::task::Runnable;
 /// depth-first computation into a breadth-first one.
 const OLDEST_PERIOD: Duration = Duration::from_millis(1);
 /// How many outside tasks a worker starts ahead of its own work while what they queued is unfinished.
-/// Without a bound, a long backlog would run breadth-first and hold all its memory at once.
+/// Past that, each that leaves work behind ends the turn, or a long backlog would run breadth-first
+/// and hold all its memory at once.
 const MAX_UNFINISHED: usize = 256;
 
 /// Whether a task that is alone in its deque is worth waking a thread for.
@@ -228,16 +229,16 @@ impl Worker {
             outside.forget();
             return None;
         }
-        let started_at = outside.started_at.take();
-        let (unfinished, floor) = match (outside.unfinished.get(), started_at) {
-            ((0, _), Some(before)) if depth > before => (1, before),
-            ((n, floor), Some(before)) if depth > before => (n + 1, floor),
+        let left_work_above = outside.started_at.take().filter(|&before| depth > before);
+        let (unfinished, floor) = match (outside.unfinished.get(), left_work_above) {
+            ((0, _), Some(before)) => (1, before),
+            ((n, floor), Some(_)) => (n.saturating_add(1), floor),
             ((_, floor), _) if depth <= floor => (0, 0),
             (unchanged, _) => unchanged,
         };
         outside.unfinished.set((unfinished, floor));
-        if unfinished >= MAX_UNFINISHED {
-            return None;
+        if unfinished >= MAX_UNFINISHED && left_work_above.is_some() {
+            outside.turn.set(None);
         }
         let new_turn = || {
             let run_out = outside.waited.has_run_out();

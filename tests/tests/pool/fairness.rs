@@ -21,14 +21,15 @@ struct Load {
 
 impl Load {
     fn tasks(&self) -> impl Iterator<Item = impl FnOnce() + Send + use<>> + use<> {
-        vec![self.clone(); 2000].into_iter().map(|load| {
-            move || {
-                load.started.bump();
-                if !load.stop.is_open() {
-                    thread::sleep(SLOW);
-                }
-            }
-        })
+        let loads = vec![self.clone(); 2000].into_iter();
+        loads.map(|load| move || load.run_one())
+    }
+
+    fn run_one(&self) {
+        self.started.bump();
+        if !self.stop.is_open() {
+            thread::sleep(SLOW);
+        }
     }
 
     /// Submits 20 tasks, and returns how many slow ones started after that and before the last.
@@ -171,30 +172,6 @@ fn a_fired_timer_overtakes_a_backlog_of_outside_tasks() {
 }
 
 #[test]
-fn timers_that_fire_together_all_overtake_a_backlog_of_outside_tasks() {
-    watchdog(|| {
-        let (device, load, busy) = (pool(1), Load::default(), Gate::new());
-        let held = busy.clone();
-        device.add_task(move || held.wait());
-        load.tasks().for_each(|task| device.add_task(task));
-        let mut waiters = Vec::new();
-        while waiters.len() < 20 {
-            let (timer, started) = (device.timer(4 * SLOW).value(), load.started.clone());
-            let seen = timer.map(move |()| started.get());
-            if !timer.is_ready() {
-                waiters.push(seen);
-            }
-        }
-        // Timers fire in order, so this one is after the others' waiters have been queued.
-        device.wait(&device.timer(4 * SLOW).value()).unwrap();
-        busy.open();
-        let delay = *device.wait(&waiters).unwrap().into_iter().max().unwrap();
-        load.stop.open();
-        assert!(delay <= BOUND, "{delay}");
-    });
-}
-
-#[test]
 fn an_outside_task_overtakes_a_backlog_of_mail() {
     watchdog(|| {
         let (device, load) = (pool(1), Load::default());
@@ -205,5 +182,114 @@ fn an_outside_task_overtakes_a_backlog_of_mail() {
         let delay = device.wait(&seen).unwrap().saturating_sub(before);
         load.stop.open();
         assert!(delay <= BOUND, "{delay}");
+    });
+}
+
+/// Queues `count` waiters of timers that have all fired by the time it returns.
+fn fired_together<R: Send + Sync + 'static>(
+    device: DeviceRef,
+    count: usize,
+    waiter: impl Fn() -> R + Clone + Send + 'static,
+) -> Vec<AsyncValueRef<R>> {
+    let mut waiters = Vec::new();
+    while waiters.len() < count {
+        let (timer, waiter) = (device.timer(4 * SLOW).value(), waiter.clone());
+        let result = timer.map(move |()| waiter());
+        if !timer.is_ready() {
+            waiters.push(result);
+        }
+    }
+    // Timers fire in order, so this one is after the others' waiters have been queued.
+    device.wait(&device.timer(4 * SLOW).value()).unwrap();
+    waiters
+}
+
+/// Keeps the only worker busy until the gate opens.
+fn hold(device: DeviceRef) -> Gate {
+    let gate = Gate::new();
+    let held = gate.clone();
+    device.add_task(move || held.wait());
+    gate
+}
+
+#[test]
+fn timers_that_fire_together_all_overtake_a_backlog_of_outside_tasks() {
+    watchdog(|| {
+        let (device, load) = (pool(1), Load::default());
+        let busy = hold(*device);
+        load.tasks().for_each(|task| device.add_task(task));
+        let started = load.started.clone();
+        let waiters = fired_together(*device, 200, move || started.get());
+        busy.open();
+        let delay = *device.wait(&waiters).unwrap().into_iter().max().unwrap();
+        load.stop.open();
+        assert!(delay <= BOUND, "{delay}");
+    });
+}
+
+#[test]
+fn an_outside_task_overtakes_the_slow_waiters_of_timers() {
+    watchdog(|| {
+        let (device, load) = (pool(1), Load::default());
+        let (busy, slow) = (hold(*device), load.clone());
+        let _waiters = fired_together(*device, 60, move || slow.run_one());
+        let started = load.started.clone();
+        let seen = device.spawn(move || started.get());
+        busy.open();
+        let delay = *device.wait(&seen).unwrap();
+        load.stop.open();
+        assert!(delay <= BOUND, "{delay}");
+    });
+}
+
+#[test]
+fn timers_that_keep_firing_leave_the_worker_time_for_its_own_tasks() {
+    fn tick(device: DeviceRef, load: Load) {
+        let timer = device.timer(SLOW / 5).value();
+        timer.and_then_async(move |_| {
+            if !load.stop.is_open() {
+                load.run_one();
+                tick(device, load);
+            }
+        });
+    }
+    watchdog(|| {
+        let (owner, own, ticks) = (pool(1), Load::default(), Load::default());
+        let (device, tasks, ticking) = (owner.handle(), own.tasks(), ticks.clone());
+        device.add_task(move || {
+            tasks.for_each(|task| device.add_task(task));
+            (0..3).for_each(|_| tick(device, ticking.clone()));
+        });
+        own.started.wait_for(20);
+        let between = ticks.started.get();
+        [own.stop, ticks.stop].iter().for_each(Gate::open);
+        // A turn has the three that are queued as it starts. By count, 20 would wait for 2,000.
+        assert!(between <= 20 * 10, "{between}");
+    });
+}
+
+#[test]
+fn a_fired_timer_overtakes_a_long_backlog_whose_tasks_leave_work_behind() {
+    watchdog(|| {
+        let (owner, load, opened) = (pool(1), Load::default(), Counter::new());
+        let (device, busy) = (owner.handle(), hold(*owner));
+        for (load, opened) in vec![(load.clone(), opened.clone()); 1000] {
+            device.add_task(move || {
+                opened.bump();
+                for load in vec![load; 10] {
+                    device.add_task(move || load.run_one());
+                }
+            });
+        }
+        busy.open();
+        opened.wait_for(256);
+        for _ in 0..5 {
+            let started = load.started.clone();
+            let seen = fired_together(device, 1, move || started.get());
+            let before = load.started.get();
+            let delay = device.wait(&seen).unwrap()[0].saturating_sub(before);
+            assert!(delay <= BOUND, "{delay}");
+        }
+        load.stop.open();
     });
 }

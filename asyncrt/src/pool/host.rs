@@ -2,9 +2,9 @@
 //!
 //! A host's threads often have less stack than the device promises, and mapping a segment for each
 //! task would cost far more than a small task does. So once that has happened often, new tasks go to
-//! a queue of the device's, and the host gets a *ticket* for each. A ticket that has to map a segment
-//! runs queued tasks on it for a short while, and one that finds the queue empty does nothing. There
-//! are never fewer tickets out than tasks queued.
+//! a queue of the device's, and the host gets *tickets*. A ticket that has to map a segment runs queued
+//! tasks on it for a short while, and one that finds the queue empty does nothing. The host never has
+//! fewer tickets than there are tasks queued, and gets another only when it would.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -85,6 +85,36 @@ enum Work {
     Ticket,
 }
 
+#[derive(Default)]
+struct Ticketed {
+    tasks: VecDeque<task::Runnable>,
+    /// How many the host has been given and has not started.
+    tickets: usize,
+}
+
+impl Ticketed {
+    /// Returns whether the host must be given a ticket.
+    fn push(&mut self, task: task::Runnable) -> bool {
+        self.tasks.push_back(task);
+        let needs_ticket = self.tickets < self.tasks.len();
+        self.tickets += usize::from(needs_ticket);
+        needs_ticket
+    }
+
+    fn redeem(&mut self) -> Option<task::Runnable> {
+        self.tickets -= 1;
+        self.pop()
+    }
+
+    fn pop(&mut self) -> Option<task::Runnable> {
+        let task = self.tasks.pop_front();
+        if self.tasks.is_empty() {
+            self.tasks.shrink_to(64);
+        }
+        task
+    }
+}
+
 /// The part of the scheduler that tasks keep alive. The host's queue is not in it, because that
 /// owns the tasks.
 struct Account {
@@ -99,7 +129,7 @@ struct Account {
     ended: std::sync::atomic::AtomicUsize,
     /// How many tasks have mapped a segment of their own. It only picks a way to queue the next.
     lone_segments: std::sync::atomic::AtomicUsize,
-    ticketed: Mutex<VecDeque<task::Runnable>>,
+    ticketed: Mutex<Ticketed>,
     parallelism: usize,
     on_panic: Option<PanicHandler>,
     ledger: Mutex<Ledger>,
@@ -131,7 +161,7 @@ impl Task {
                 stack::for_tasks(promised, || account.run(task));
             }
             Work::Ticket => {
-                let Some(first) = account.take_ticketed() else {
+                let Some(first) = account.ticketed.lock().redeem() else {
                     return;
                 };
                 let end = is_short.then(|| Instant::now() + BATCH_TIME);
@@ -181,12 +211,7 @@ impl Account {
     }
 
     fn take_ticketed(&self) -> Option<task::Runnable> {
-        let mut queue = self.ticketed.lock();
-        let task = queue.pop_front();
-        if queue.is_empty() {
-            queue.shrink_to(64);
-        }
-        task
+        self.ticketed.lock().pop()
     }
 
     fn activate(&self) {
@@ -315,9 +340,10 @@ impl Scheduler for Host {
         self.account.activate();
         let work = if self.account.lone_segments.load(Relaxed) < MAX_LONE_SEGMENTS {
             Work::Own(work)
-        } else {
-            self.account.ticketed.lock().push_back(work);
+        } else if self.account.ticketed.lock().push(work) {
             Work::Ticket
+        } else {
+            return;
         };
         let task = Task {
             work: Some(work),

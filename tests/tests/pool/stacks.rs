@@ -2,7 +2,7 @@
 #![cfg(not(asyncrt_no_cache))]
 
 use crate::hosted;
-use asyncrt::{AsyncValueRef, CpuDevice, DeviceBuilder, DeviceRef};
+use asyncrt::{AsyncValueRef, CpuDevice, DeviceBuilder, DeviceRef, Task, WorkQueue};
 use asyncrt_tests::{Gate, Log, alone, in_task, on_small_stack, pool, watchdog};
 use std::hint::black_box;
 
@@ -233,5 +233,35 @@ fn tasks_still_run_when_the_promised_stack_cannot_be_had() {
             .single_threaded()
             .stack_size(usize::MAX);
         assert_eq!(descend(builder.build().unwrap().handle(), 2), 2);
+    });
+}
+
+#[test]
+fn a_host_with_small_stacks_is_given_no_more_than_is_queued() {
+    fn chain(device: DeviceRef, left: u32) {
+        if left > 0 {
+            device.add_task(move || chain(device, left - 1));
+        }
+    }
+    struct ByHand(Log<Task>);
+    impl WorkQueue for ByHand {
+        fn add_task(&self, task: Task) {
+            self.0.push(task);
+        }
+
+        fn parallelism(&self) -> usize {
+            1
+        }
+    }
+    on_small_stack(|| {
+        let given = Log::new();
+        let builder = CpuDevice::builder().work_queue(ByHand(given.clone()));
+        let device = builder.stack_size(PROMISED).build().unwrap();
+        chain(*device, 20_000);
+        while device.stats().total().tasks < 20_000 {
+            let tasks = given.take();
+            assert_eq!(tasks.len(), 1);
+            tasks.into_iter().for_each(Task::run);
+        }
     });
 }

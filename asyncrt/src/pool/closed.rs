@@ -78,6 +78,7 @@ pub(crate) fn defer<R>(f: impl FnOnce() -> R) -> R {
             if BACKLOG.with(|backlog| backlog.queue.borrow().capacity() > 0) {
                 drain_for_giver();
             }
+            BACKLOG.with(|backlog| backlog.refused_timers.replace(RefusedTimers::UNUSED));
             set_deferring(false);
         }
     }
@@ -119,7 +120,6 @@ fn drain_for_giver() {
 
 fn drain_all() {
     drain(&|| false);
-    BACKLOG.with(|backlog| backlog.refused_timers.replace(RefusedTimers::UNUSED));
 }
 
 fn drain(stop: &dyn Fn() -> bool) {

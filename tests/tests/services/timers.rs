@@ -241,3 +241,16 @@ fn closing_ends_a_waiter_that_always_sets_its_timer_again() {
         assert!(ticks.get() > before + 512);
     });
 }
+
+#[test]
+fn separate_calls_on_a_closed_device_each_have_their_timer_cancelled() {
+    watchdog(|| {
+        let device = closed_device();
+        let sleep = || device.install(|| error_kind(device.wait(&device.timer(HOUR).value())));
+        // As many, for as long, as would make one call look endless.
+        for pause in [Duration::from_millis(2100), Duration::ZERO] {
+            (0..600).for_each(|_| assert_eq!(sleep(), ErrorKind::Cancelled));
+            thread::sleep(pause);
+        }
+    });
+}

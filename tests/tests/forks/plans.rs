@@ -73,3 +73,13 @@ fn a_panic_in_a_plan_with_costs_drops_each_result_once() {
         assert!(drops.count() >= 3);
     });
 }
+
+#[test]
+fn a_short_cycle_through_a_node_with_many_inputs_is_found_in_linear_time() {
+    asyncrt_tests::watchdog(|| {
+        let mut inputs = vec![Vec::new(); 300_000];
+        inputs[299_999] = (0..300_000).collect();
+        let error = Plan::new(&inputs).unwrap_err();
+        assert!(error.message().ends_with("299999 -> 299999"), "{error}");
+    });
+}

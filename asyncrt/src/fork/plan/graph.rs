@@ -156,9 +156,10 @@ impl Graph {
                 .map(|&input| input as usize)
                 .find(|&input| stuck[input])
         };
-        // After as many steps as there are nodes, the walk is on the cycle.
         let walk = |from| std::iter::successors(from, next);
-        let start = walk(stuck.iter().position(|&stuck| stuck)).nth(self.len())?;
+        let mut seen = vec![false; self.len()];
+        let start = walk(stuck.iter().position(|&stuck| stuck))
+            .find(|&node| std::mem::replace(&mut seen[node], true))?;
         let members = |from| {
             let rest = walk(Some(from))
                 .skip(1)

@@ -19,6 +19,7 @@ mod wait;
 pub use future::{Available, ValueFuture};
 pub use inputs::Inputs;
 pub(crate) use inputs::apply;
+pub(crate) use observer::took;
 pub use payloads::{Payloads, PayloadsIter};
 pub(crate) use split::HandleList;
 pub use timer::Timer;

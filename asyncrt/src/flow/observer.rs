@@ -69,7 +69,7 @@ pub(super) fn must_yield(waker: &Waker) -> bool {
 
 /// Notes that the calling code goes on with `value`, which is ready.
 #[inline]
-pub(super) fn took(value: &AnyAsyncValueRef) {
+pub(crate) fn took(value: &AnyAsyncValueRef) {
     #[inline(never)]
     fn tell(value: &AnyAsyncValueRef) {
         // Reading an error is what tells the listeners of it.

@@ -350,3 +350,17 @@ fn a_slow_promise_is_not_abandoned_for_a_wait_in_a_fork_of_an_inner_scope() {
         assert_eq!(seen.take(), [Some(7)]);
     });
 }
+
+#[test]
+fn an_ordinary_input_arrives_although_its_own_device_runs_nothing() {
+    on_each_pool(|device| {
+        let idle = asyncrt_tests::single_threaded();
+        let (promise, input) = AsyncValueRef::promise(&idle);
+        let doubled = device.scope(|s| {
+            let doubled = s.compute_after(input, |n: &u32| n * 2);
+            s.spawn(|| promise.emplace(21));
+            s.wait(doubled).copied()
+        });
+        assert_eq!(doubled.unwrap(), 42);
+    });
+}

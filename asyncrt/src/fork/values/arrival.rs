@@ -3,6 +3,7 @@
 //! It gets a node of its own, whose payload is its handle. Until it arrives it holds the scope open.
 
 use std::mem;
+use std::task::{Wake, Waker};
 
 use super::handles::ScopedValue;
 use super::node::Node;
@@ -10,20 +11,27 @@ use super::store::Store;
 use crate::AnyAsyncValueRef;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::fork::idle::block_for_forks;
-use crate::pool::{Mode, Wait, observer};
+use crate::pool::{Mode, Wait, context, observer};
 use crate::probe::probe;
 use crate::sync::{Arc, Mutex};
+use crate::value::Receiver;
 
 /// The duty to complete such a node. It has a unit of the scope, which keeps both borrows alive.
-struct Arrival(*const Store, Node<'static>);
+struct Duty(*const Store, Node<'static>);
 
 // SAFETY: a store and a node may be used from any thread.
-unsafe impl Send for Arrival {}
+unsafe impl Send for Duty {}
+
+/// The value's completer wakes it, so no device need run a task for the scope to hear of that.
+struct Arrival(Mutex<(Option<Duty>, Option<Receiver<AnyAsyncValueRef>>)>);
 
 impl Arrival {
-    /// Does the duty that is in `slot`, unless it has been done.
-    fn complete(slot: &Mutex<Option<Self>>, result: Result<AnyAsyncValueRef>) {
-        let Some(Self(store, node)) = slot.lock().take() else {
+    /// Does the duty, unless it has been done, and leaves the value.
+    fn complete(&self, result: Result<AnyAsyncValueRef>) {
+        let (duty, receiver) = mem::take(&mut *self.0.lock());
+        // A value that arrives just now is dropped here, and its payload's drop may panic.
+        context::contain(|| drop(receiver));
+        let Some(Duty(store, node)) = duty else {
             return;
         };
         // SAFETY: our unit keeps the scope from finishing, and the store stays until it has.
@@ -33,6 +41,24 @@ impl Arrival {
         // SAFETY: `admit` had this store make the node, for this type.
         unsafe { store.fulfil(node, result) };
         tasks.release();
+    }
+
+    fn complete_if_delivered(&self) {
+        let delivered = self.0.lock().1.as_mut().and_then(Receiver::try_take);
+        if let Some(value) = delivered {
+            self.deliver(value);
+        }
+    }
+
+    fn deliver(&self, value: AnyAsyncValueRef) {
+        // The caller is only passing the value on, and has not read its error.
+        observer::unobserved(|| self.complete(outcome(value)));
+    }
+}
+
+impl Wake for Arrival {
+    fn wake(self: Arc<Self>) {
+        self.complete_if_delivered();
     }
 }
 
@@ -54,10 +80,10 @@ impl Store {
         } else {
             self.tasks.hold();
             // SAFETY: the node is used only while the unit that we have just taken is held.
-            let arrival = Arrival(self, unsafe { Node::at(node.place()) });
-            let slot = Arc::new(Mutex::new(Some(arrival)));
-            let kept = slot.clone();
-            let give_up = move |error: &Diagnostic| Arrival::complete(&kept, Err(error.clone()));
+            let duty = Duty(self, unsafe { Node::at(node.place()) });
+            let arrival = Arc::new(Arrival(Mutex::new((Some(duty), None))));
+            let kept = arrival.clone();
+            let give_up = move |error: &Diagnostic| kept.complete(Err(error.clone()));
             let mut blocking = self.blocking.lock();
             blocking.arrivals.push(Box::new(give_up));
             blocking.awaited += 1;
@@ -67,7 +93,14 @@ impl Store {
                 // It must block in another way from now on.
                 self.tasks.wake_owner();
             }
-            value.and_then_sync_owned(move |value| Arrival::complete(&slot, outcome(value)));
+            match Receiver::new(value, &Waker::from(arrival.clone())) {
+                Err(ready) => arrival.deliver(ready),
+                Ok(receiver) => {
+                    arrival.0.lock().1 = Some(receiver);
+                    // A wake that came before this found no receiver.
+                    arrival.complete_if_delivered();
+                }
+            }
         }
         // SAFETY: the node was made for this type.
         unsafe { ScopedValue::new(node) }

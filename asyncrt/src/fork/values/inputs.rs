@@ -6,6 +6,7 @@ use super::handles::ScopedValue;
 use super::node::Node;
 use super::store::Store;
 use crate::diagnostic::Result;
+use crate::flow::took;
 use crate::value::for_each_tuple;
 use crate::{AnyAsyncValueRef, AsyncValueRef};
 
@@ -94,16 +95,34 @@ impl<'scope> ScopedInputs<'scope> for AnyAsyncValueRef {
 }
 
 impl<'scope> Hold<'scope, &'scope Self> for AnyAsyncValueRef {
-    type Held = ScopedValue<'scope, Self>;
+    type Held = Ordinary<'scope>;
 
     fn hold(self, store: &'scope Store) -> Self::Held {
-        store.admit(self)
+        Ordinary(store.admit(self))
+    }
+}
+
+/// An ordinary value. A computation that reads it hears of that, as it does from `wait`.
+#[derive(Clone, Copy, Debug)]
+pub struct Ordinary<'scope>(ScopedValue<'scope, AnyAsyncValueRef>);
+
+impl<'scope> Held<'scope> for Ordinary<'scope> {
+    type Values = &'scope AnyAsyncValueRef;
+
+    fn visit(&self, visit: &mut (impl FnMut(Node<'scope>) + ?Sized)) {
+        visit(self.0.node);
+    }
+
+    fn values(self) -> Self::Values {
+        let value = self.0.get();
+        took(value);
+        value
     }
 }
 
 /// An ordinary value whose payload is a `T`.
 #[derive(Debug)]
-pub struct Typed<'scope, T>(ScopedValue<'scope, AnyAsyncValueRef>, PhantomData<T>);
+pub struct Typed<'scope, T>(Ordinary<'scope>, PhantomData<T>);
 
 impl<T> Clone for Typed<'_, T> {
     fn clone(&self) -> Self {
@@ -121,7 +140,7 @@ impl<'scope, T: Send + Sync + 'static> Hold<'scope, &'scope T> for AsyncValueRef
     type Held = Typed<'scope, T>;
 
     fn hold(self, store: &'scope Store) -> Self::Held {
-        Typed(store.admit(self.into()), PhantomData)
+        Typed(Ordinary(store.admit(self.into())), PhantomData)
     }
 }
 
@@ -129,11 +148,11 @@ impl<'scope, T: Send + Sync + 'static> Held<'scope> for Typed<'scope, T> {
     type Values = &'scope T;
 
     fn visit(&self, visit: &mut (impl FnMut(Node<'scope>) + ?Sized)) {
-        visit(self.0.node);
+        self.0.visit(visit);
     }
 
     fn values(self) -> &'scope T {
-        self.0.get().get()
+        self.0.values().get()
     }
 }
 

@@ -34,7 +34,8 @@ pub(super) struct Claim(Mutex<State>);
 enum State {
     #[default]
     Free,
-    Taken(Option<Box<Contended>>),
+    /// By the [thread](CallId::thread) with that number.
+    Taken(usize, Option<Box<Contended>>),
     /// The key has its result.
     Settled,
 }
@@ -63,18 +64,37 @@ impl Subject<'_> {
         let mut state = self.claim.0.lock();
         let is_free = matches!(*state, State::Free);
         if is_free {
-            *state = State::Taken(None);
+            *state = State::Taken(CallId::current().thread(), None);
         }
         is_free
     }
 
+    /// Whether it is being computed beneath the calling code, by another task that waits for that to
+    /// return. `caller` is the current computation.
+    pub(super) fn is_beneath(self, caller: Option<&Frame<'_>>) -> bool {
+        let here = CallId::current().thread();
+        let is_here = matches!(*self.claim.0.lock(), State::Taken(thread, _) if thread == here);
+        let mut is_another_task = caller.is_some_and(Frame::is_waiting);
+        if !is_here && !is_another_task && !caller.is_some_and(|it| it.has_unrelated) {
+            return false;
+        }
+        for frame in iter::successors(caller, |frame| frame.parent) {
+            if ptr::eq(frame.subject.claim, self.claim) {
+                return is_another_task;
+            }
+            is_another_task |= frame.is_unrelated;
+        }
+        // A fork that runs on top has the ancestors of its `join`, which may have begun earlier.
+        is_here
+    }
+
     /// The node of the computation that has the claim, if one does. Its end will set `blocked`.
     fn node(self, blocked: Option<&Arc<Signal>>) -> Option<Arc<Node>> {
-        if !matches!(*self.claim.0.lock(), State::Taken(_)) {
+        if !matches!(*self.claim.0.lock(), State::Taken(..)) {
             return None;
         }
         let label = self.label();
-        let State::Taken(contended) = &mut *self.claim.0.lock() else {
+        let State::Taken(_, contended) = &mut *self.claim.0.lock() else {
             return None;
         };
         let contended = contended.get_or_insert_with(|| {
@@ -85,8 +105,19 @@ impl Subject<'_> {
         Some(contended.node.clone())
     }
 
+    /// Blocks until the claim has been given up. Fails if the calling code's computation has ended.
+    pub(super) fn wait(self, caller: Option<&Frame<'_>>) -> Result<()> {
+        self.block(caller);
+        match caller {
+            None => Ok(()),
+            // A task on top is no part of it, but a cycle through the two must end this call.
+            Some(caller) if caller.is_waiting() => caller.cycle().map_or(Ok(()), Err),
+            Some(caller) => caller.check_for_cycle(),
+        }
+    }
+
     /// Blocks until the claim has been given up, or a cycle has ended `caller`.
-    pub(super) fn wait(self, caller: Option<&Frame<'_>>) {
+    fn block(self, caller: Option<&Frame<'_>>) {
         let signal = Signal::new(1);
         let Some(holder) = self.node(Some(&signal)) else {
             return;
@@ -187,21 +218,6 @@ impl<'a> Frame<'a> {
         CallId::current().is_inside(self.call)
     }
 
-    /// Whether `subject` is being computed beneath the caller, by a task that waits for it to return.
-    pub(super) fn is_on_top_of(&self, subject: Subject<'_>) -> bool {
-        let mut is_another_task = self.is_waiting();
-        if !is_another_task && !self.has_unrelated {
-            return false;
-        }
-        for frame in iter::successors(Some(self), |frame| frame.parent) {
-            if ptr::eq(frame.subject.claim, subject.claim) {
-                return is_another_task;
-            }
-            is_another_task |= frame.is_unrelated;
-        }
-        false
-    }
-
     /// Runs `f`, and all that it forks, as this computation.
     pub(super) fn enter<R>(&self, f: impl FnOnce() -> R) -> R {
         with_listeners(|outer| {
@@ -241,14 +257,18 @@ impl<'a> Frame<'a> {
         self.root.unwrap_or(self).fail(error);
     }
 
-    /// Fails if the computation may ask for no more keys. It takes no lock.
+    /// Fails if the calling code is a part of the computation, and that may ask for no more keys. It
+    /// takes no lock.
     #[inline]
     pub(super) fn check(&self) -> Result<()> {
         let of_root = self.root.and_then(|root| root.failure.get());
         if let Some(error) = of_root.filter(|error| error.is_passing()) {
             self.fail(error);
         }
-        self.outcome()
+        match self.outcome() {
+            Err(error) if !self.is_waiting() => Err(error),
+            _ => Ok(()),
+        }
     }
 
     #[inline]
@@ -256,9 +276,13 @@ impl<'a> Frame<'a> {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
+    fn cycle(&self) -> Option<Diagnostic> {
+        self.link.get()?.0.cycle()
+    }
+
     /// Fails if the computation has ended, after asking the graph whether a cycle has ended it.
     pub(super) fn check_for_cycle(&self) -> Result<()> {
-        if let Some(cycle) = self.link.get().and_then(|(node, _)| node.cycle()) {
+        if let Some(cycle) = self.cycle() {
             self.fail(&cycle);
         }
         self.outcome()
@@ -286,7 +310,7 @@ impl Drop for Frame<'_> {
             false => State::Free,
         };
         let state = mem::replace(&mut *self.subject.claim.0.lock(), next);
-        if let State::Taken(Some(contended)) = state {
+        if let State::Taken(_, Some(contended)) = state {
             contended.blocked.iter().for_each(|signal| signal.set());
         }
     }

@@ -11,7 +11,7 @@ use super::frame::{self, Claim, Frame, Subject};
 use super::reentry::key_code;
 use super::table::Table;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
-use crate::pool::observer::{Reader, with_listeners};
+use crate::pool::observer::{Reader, met, with_listeners};
 use crate::stack;
 use crate::task::catch;
 
@@ -78,9 +78,10 @@ type Hasher = std::hash::BuildHasherDefault<std::hash::DefaultHasher>;
 /// assert_eq!(error.message(), "dependency cycle: size(0) -> size(1) -> size(2) -> size(0)");
 /// ```
 ///
-/// A cycle is found across threads, and through `join`, `scope` and the loops. Without forks its
-/// text does not depend on timing. **One that passes through a wait for a spawned task or for a
-/// thread of your own, or through a query, is not seen, and can hang.**
+/// A cycle is found across threads, and through the `join`s, scopes and loops that a computation
+/// starts. Without forks its text does not depend on timing. **One that passes through a wait for a
+/// spawned task, for a value of an enclosing scope or for a thread of your own, or through a query,
+/// is not seen, and can hang.**
 ///
 /// On a device without threads, a `wait` inside a computation runs other tasks on top of it. One of
 /// those that asks for the same key gets a [`Limit`](ErrorKind::Limit) error, which is not remembered.
@@ -146,7 +147,8 @@ impl<K, V> OnceMap<K, V> {
     /// - The error of the key's computation, or [`Panicked`](ErrorKind::Panicked) for its panic.
     /// - [`Cycle`](ErrorKind::Cycle), if it depends on itself.
     /// - [`Limit`](ErrorKind::Limit), past [`max_depth`](Self::max_depth).
-    /// - The error that has already ended the calling computation.
+    /// - The error that has already ended the calling computation. A spawned task that its `wait` runs
+    ///   in place counts as a part of it.
     #[inline]
     #[track_caller]
     pub fn get_or_compute<Q>(&self, key: &Q, f: impl FnOnce() -> Result<V>) -> Result<&V>
@@ -218,14 +220,14 @@ impl<K, V> OnceMap<K, V> {
             claim: &slot.claim,
         };
         while !subject.try_claim() {
-            if caller.is_some_and(|caller| caller.is_on_top_of(subject)) {
+            if subject.is_beneath(caller) {
                 let error = on_top(subject, site);
                 let own = caller.filter(|caller| !caller.is_waiting());
                 own.iter().for_each(|caller| caller.fail(&error));
+                met(&error);
                 return Err(error);
             }
-            subject.wait(caller);
-            caller.map_or(Ok(()), Frame::check_for_cycle)?;
+            subject.wait(caller)?;
             if let Some(result) = slot.result() {
                 return result;
             }

@@ -243,6 +243,12 @@ impl CallId {
         })
     }
 
+    /// A number that no other live thread has.
+    #[inline]
+    pub(crate) fn thread(self) -> usize {
+        self.thread
+    }
+
     /// Whether the same thread has entered a blocking call since `earlier`, which is further down its stack.
     pub(crate) fn is_inside(self, earlier: Self) -> bool {
         self.thread == earlier.thread && self.call != earlier.call

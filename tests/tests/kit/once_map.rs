@@ -321,3 +321,40 @@ fn a_task_that_a_wait_runs_on_top_is_no_part_of_the_computation() {
         assert_eq!(*other.get(), (ErrorKind::Cancelled, ErrorKind::Limit));
     });
 }
+
+#[test]
+fn a_fork_that_a_wait_runs_on_top_does_not_block_on_the_computation_beneath() {
+    watchdog(|| {
+        let (owner, map) = (asyncrt_tests::single_threaded(), Map::new("m"));
+        let device = owner.handle();
+        let (promise, asked) = asyncrt::AsyncValueRef::promise(device);
+        let (first, second) = device.join(
+            || map.get_or_compute(&0, || device.wait(&asked).copied()),
+            || {
+                let same_key = map.get_or_compute(&0, || Ok(0));
+                promise.emplace(7);
+                same_key
+            },
+        );
+        assert_eq!(
+            (first.ok(), error_kind(second)),
+            (Some(&7), ErrorKind::Limit)
+        );
+    });
+}
+
+#[test]
+fn a_computation_that_has_failed_does_not_fail_a_task_on_top() {
+    watchdog(|| {
+        let device = asyncrt_tests::single_threaded();
+        let map = std::sync::Arc::new(Map::new("m"));
+        let theirs = map.clone();
+        let other = device.try_spawn(move || theirs.get_or_compute(&2, || Ok(2)).copied());
+        let failed = map.get_or_compute(&0, || {
+            _ = map.get_or_compute(&1, || Err(Diagnostic::cancelled()));
+            device.wait(&other).copied()
+        });
+        assert_eq!(error_kind(failed), ErrorKind::Cancelled);
+        assert_eq!(other.try_get(), Some(&2));
+    });
+}

@@ -340,3 +340,32 @@ fn a_computation_that_only_completes_a_value_with_one_is_remembered() {
         assert!(device.wait(&indirect).is_err() && device.wait(&raced).is_err());
     });
 }
+
+#[test]
+fn one_for_a_key_that_is_being_computed_beneath_is_forgotten() {
+    watchdog(|| {
+        let device = asyncrt_tests::single_threaded();
+        let table = std::sync::Arc::new(OnceMap::<u32, u32>::new("t"));
+        let theirs = table.clone();
+        let swallows = async move { Ok(theirs.get_or_compute(&0, || Ok(1)).map_or(2, |n| *n)) };
+        let beneath = table.get_or_compute(&0, || {
+            assert_eq!(run(*device, swallows), (Some(2), false));
+            Ok(1)
+        });
+        assert_eq!(beneath.unwrap(), &1);
+    });
+}
+
+#[test]
+fn a_result_that_swallowed_one_taints_through_a_scope() {
+    on_each_device(|device| {
+        let memo = Memo::<u32, u32>::new(device, "inner");
+        let future = async move { Ok(cancelled(device).await.map_or(1, |n| *n)) };
+        let typed = memo.get_or_spawn(&0, || future);
+        let waited = || device.scope(|s| s.wait(&typed).copied());
+        assert_eq!(run_once(waited), (Some(1), false));
+        let erased = typed.as_any().clone();
+        let computed = || device.scope(|s| s.wait(s.compute_after(erased, |_| 1)).copied());
+        assert_eq!(run_once(computed), (Some(1), false));
+    });
+}

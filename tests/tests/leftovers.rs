@@ -132,3 +132,16 @@ fn races_and_limits_that_nobody_wants_leave_their_inputs() {
         drop(device.with_timeout(value.clone(), Duration::MAX));
     });
 }
+
+#[test]
+fn nested_races_that_nobody_wants_leave_their_inputs() {
+    alone(|| {
+        let device = single_threaded();
+        let (_producer, never) = Value::promise(&device);
+        let nest = |inner, _| device.first_ready([inner, never.clone()]);
+        let give_up = |_| drop((0..32).fold(never.clone(), nest));
+        (0..100).for_each(give_up);
+        let grown = growth(|| (0..3000).for_each(give_up));
+        assert!(grown <= 2 * SLACK, "{grown} bytes");
+    });
+}

@@ -9,7 +9,7 @@ use super::split::HandleList;
 use super::unwanted::{self, Consumer};
 use crate::device::DeviceRef;
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
-use crate::pool::{Alarm, Urgency, context, observer};
+use crate::pool::{Alarm, OnDue, Urgency, context, observer};
 use crate::sync::{Arc, Mutex, MutexGuard};
 use crate::task::{Runnable, catch};
 use crate::value::waiters::{Relay, relay_waker};
@@ -71,8 +71,8 @@ impl Race {
     ) {
         let stage = Mutex::new(Stage::Starting(Vec::new()));
         let race = Arc::new(Self { device, stage });
-        if let Finish::First(_) = finish {
-            unwanted::watch(&race);
+        if let Finish::First(result) = &finish {
+            unwanted::watch(result.value().address(), &race);
         }
         let mut ready = Vec::new();
         let subscribe = |(position, handle)| {
@@ -133,16 +133,15 @@ impl Race {
             return None;
         };
         drop(stage);
-        if let Finish::First(_) = running.finish {
-            unwanted::forget(self);
+        if let Finish::First(result) = &running.finish {
+            unwanted::forget(result.value().address());
         }
         Some(running)
     }
 
     fn set_limit(self: Arc<Self>, limit: Duration) {
-        let this = self.clone();
-        let expire = Box::new(move |turn| this.expire(turn, limit));
-        let Some(alarm) = self.device.set_alarm(limit, expire) else {
+        let expire = Box::new(Expire(self.clone(), limit));
+        let Some(alarm) = self.device.set_timer(limit, expire) else {
             return;
         };
         if let Stage::Running(running) = &mut *self.stage.lock()
@@ -165,12 +164,29 @@ impl Race {
                 let message = format!("the value was not ready within {limit:?}");
                 Diagnostic::of_kind(ErrorKind::TimedOut, message)
             }
-            Err(lifted) if lifted.kind() == ErrorKind::Cancelled => return,
+            Err(lifted) if lifted.kind() == ErrorKind::Cancelled => {
+                drop(stage);
+                return unwanted::check(self);
+            }
             Err(refusal) => refusal,
         };
         if let Some(running) = self.end(stage) {
             running.finish(Some(error));
         }
+    }
+}
+
+/// The timer of a race's limit.
+struct Expire(Arc<Race>, Duration);
+
+impl OnDue for Expire {
+    fn call(self: Box<Self>, turn: Result<()>) {
+        self.0.expire(turn, self.1);
+    }
+
+    // No race takes the timers' lock under its own.
+    fn is_unwanted(&self) -> bool {
+        self.0.stage.lock().is_unwanted()
     }
 }
 
@@ -201,18 +217,26 @@ unsafe impl Relay for Race {
 }
 
 impl Consumer for Race {
-    fn leave_if_unwanted(&self) {
+    fn leave_if_unwanted(&self, left: &mut Vec<usize>) {
         let stage = self.stage.lock();
-        if let Stage::Running(running) = &*stage
-            && matches!(&running.finish, Finish::First(result) if result.is_unobserved())
+        if stage.is_unwanted()
             && let Some(running) = self.end(stage)
         {
             running.limit.lift();
             // An input that arrives just now is dropped here, and its payload's drop may panic.
             for input in running.inputs {
+                if let Input::Pending(receiver) = &input {
+                    left.push(receiver.address());
+                }
                 context::contain(|| drop(input));
             }
         }
+    }
+}
+
+impl Stage {
+    fn is_unwanted(&self) -> bool {
+        matches!(self, Self::Running(Running { finish: Finish::First(result), .. }) if result.is_unobserved())
     }
 }
 

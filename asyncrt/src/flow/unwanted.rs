@@ -2,9 +2,9 @@
 //!
 //! Such a result has a producer, so its last handle goes unnoticed, and the race would stay on its
 //! inputs for as long as they are pending. So the undecided ones are kept on lists, and a list is
-//! checked whenever it has doubled.
+//! checked whenever it has doubled. They are listed by their results' addresses, so that one which
+//! leaves leads to those that only it wanted.
 
-use std::ptr;
 use std::sync::Weak;
 
 use hashbrown::HashMap;
@@ -17,8 +17,8 @@ const SHORT: usize = 16;
 
 /// A consumer that does nothing but pass an outcome on to its result.
 pub(super) trait Consumer: Send + Sync + 'static {
-    /// Leaves its inputs, if its result has no handle and no waiter.
-    fn leave_if_unwanted(&self);
+    /// Leaves its inputs, if its result has no handle and no waiter, and adds their addresses to `left`.
+    fn leave_if_unwanted(&self, left: &mut Vec<usize>);
 }
 
 #[derive(Default)]
@@ -38,9 +38,8 @@ fn list(address: usize) -> &'static Mutex<List> {
     &UNDECIDED[(address >> 20) % LISTS]
 }
 
-/// Lists a consumer, before it can be decided.
-pub(super) fn watch(consumer: &Arc<impl Consumer>) {
-    let address = Arc::as_ptr(consumer).addr();
+/// Lists a consumer, before it can be decided. `address` is its result's.
+pub(super) fn watch(address: usize, consumer: &Arc<impl Consumer>) {
     let mut list = list(address).lock();
     list.added += 1;
     let mut to_check = Vec::new();
@@ -52,13 +51,24 @@ pub(super) fn watch(consumer: &Arc<impl Consumer>) {
         .insert(address, Arc::downgrade(consumer) as _);
     drop(list);
     for consumer in to_check.iter().filter_map(Weak::upgrade) {
-        consumer.leave_if_unwanted();
+        check(&*consumer);
     }
 }
 
-/// Takes a consumer that has been decided off its list.
-pub(super) fn forget(consumer: &impl Consumer) {
-    let address = ptr::from_ref(consumer).addr();
+/// Has `consumer` leave if it is unwanted, and then each that only it wanted, and so on.
+pub(super) fn check(consumer: &dyn Consumer) {
+    let mut left = Vec::new();
+    consumer.leave_if_unwanted(&mut left);
+    while let Some(address) = left.pop() {
+        let producer = list(address).lock().by_address.get(&address).cloned();
+        if let Some(producer) = producer.and_then(|it| it.upgrade()) {
+            producer.leave_if_unwanted(&mut left);
+        }
+    }
+}
+
+/// Takes a consumer that has been decided off its list, while it still has its result.
+pub(super) fn forget(address: usize) {
     let List {
         by_address,
         checked,

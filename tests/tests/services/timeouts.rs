@@ -122,3 +122,18 @@ fn a_long_chain_of_limits_needs_no_stack() {
         }
     });
 }
+
+#[test]
+fn a_burst_of_limits_whose_results_are_dropped_is_freed_with_no_further_call() {
+    watchdog(|| {
+        let device = pool(1);
+        let (promise, input) = AsyncValueRef::<u32>::promise(&device);
+        let limit = |_| device.with_timeout(input.clone(), HOUR);
+        let mut limited: Vec<_> = (0..1000).map(limit).collect();
+        assert_eq!(device.stats().timers, 1000);
+        limited.truncate(1);
+        eventually("the limits are freed", || device.stats().timers == 1);
+        promise.emplace(1);
+        assert_eq!(*device.wait(&limited[0]).unwrap(), 1);
+    });
+}

@@ -57,6 +57,11 @@ impl<H: Handle> Receiver<H> {
         }
     }
 
+    /// The value's address, which may since have been used again.
+    pub(crate) fn address(&self) -> usize {
+        self.cell.address()
+    }
+
     /// The handle, if the value is ready and it has not been taken.
     #[inline]
     pub(crate) fn try_take(&mut self) -> Option<H> {

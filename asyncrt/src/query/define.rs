@@ -240,9 +240,12 @@ impl<K: Key, V: Value> Query<K, V> {
 
     #[inline(never)]
     fn replace(&self, old: &mut Result<V>, new: Result<V>) -> bool {
-        let same = self.same(old, &new);
+        // A cycle's text names all of its members, so comparing it for each would be quadratic.
+        let is_opaque =
+            matches!((&*old, &new), (Err(a), Err(b)) if !a.is_same(b) && b.has_attachment());
+        let is_same = !is_opaque && self.same(old, &new) == Some(true);
         discard(std::mem::replace(old, new));
-        same != Some(true)
+        !is_same
     }
 }
 

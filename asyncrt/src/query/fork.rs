@@ -10,6 +10,7 @@ use super::inside::Inside;
 use super::scope::{Part, Run, Turn};
 use super::trace::{Draft, Start};
 use crate::diagnostic::{Diagnostic, ErrorKind, discard_panic};
+use crate::pool::context;
 use crate::probe::probe;
 use crate::stack;
 use crate::sync::{Arc, Mutex, Release};
@@ -276,9 +277,10 @@ impl<'db> Db<'db> {
         step: &(impl Fn(&Self, usize, &mut S) + Sync),
     ) {
         if places.len() <= grain || self.is_stopped() {
-            return (first..)
-                .zip(places)
-                .for_each(|(index, place)| step(self, index, place));
+            return (first..).zip(places).for_each(|(index, place)| {
+                step(self, index, place);
+                context::let_outside_work_start();
+            });
         }
         let half = places.len() / 2;
         let (front, back) = places.split_at_mut(half);

@@ -165,9 +165,8 @@ impl Db<'_> {
         if let Some(stop) = self.stopped() {
             return Err(stop);
         }
-        // Neither says anything about the inputs, wherever it came from.
-        match error.filter(|error| matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Limit))
-        {
+        // Such an error says nothing about the inputs, wherever it came from.
+        match error.filter(|error| error.is_passing()) {
             Some(error) => Err(Stop::Failed(error.clone())),
             None => Ok(()),
         }
@@ -236,7 +235,7 @@ impl Db<'_> {
     fn check_or_run(&self, claim: Claim<'_>, function: &dyn Function) -> Result<State, Stop> {
         let (node, before) = (claim.node(), claim.before());
         let (history, calm) = (node.history(), self.calm.get());
-        let because = match self.check(claim.trace().span(), history.verified_at.get()) {
+        let because = match self.check(claim.trace().span(), history.verified_at.get(), 0) {
             // The last thing that it read is no longer waiting for it.
             Ok(()) if before.has(State::MEMBER) => cause::CYCLE,
             Ok(()) => return Ok(self.reuse(claim)),
@@ -282,15 +281,18 @@ impl Db<'_> {
     }
 
     /// Brings the reads of `span` up to date in their order, until one has changed after `since`.
-    fn check(&self, mut span: Span<'_>, since: u32) -> Result<(), Stopped> {
-        while let Some(step) = span.next_step() {
+    /// It lies inside `nesting` forks of its trace.
+    fn check(&self, mut span: Span<'_>, since: u32, nesting: u32) -> Result<(), Stopped> {
+        // Finding a fork's parts reads all of them, so deeper forks are checked as on one thread.
+        const MOST_NESTED: u32 = 32;
+        while let Some(step) = span.next_step(nesting < MOST_NESTED) {
             match step {
                 Step::Read { id, .. } if self.is_unchanged(id, since) => {}
                 Step::Read { id, position } => {
                     self.check_read(id, since)
                         .map_err(|_| Stopped { id, position })?;
                 }
-                Step::Parallel(parts) => self.check_parts(parts, since)?,
+                Step::Parallel(parts) => self.check_parts(parts, since, nesting + 1)?,
             }
         }
         Ok(())
@@ -324,14 +326,14 @@ impl Db<'_> {
     }
 
     #[inline(never)]
-    fn check_parts(&self, parts: Parts<'_>, since: u32) -> Result<(), Stopped> {
+    fn check_parts(&self, parts: Parts<'_>, since: u32, nesting: u32) -> Result<(), Stopped> {
         let open = parts.filter(|part| !part.reads().all(|id| self.is_unchanged(id, since)));
         let mut open: Vec<_> = open.map(|part| (part, Ok(()))).collect();
         self.for_each(&mut open, &|db, _, (part, outcome)| {
             *outcome = if db.is_stopped() {
                 Err(Stopped::SKIPPED)
             } else {
-                db.check(*part, since)
+                db.check(*part, since, nesting)
             };
         });
         open.into_iter().try_for_each(|(_, outcome)| outcome)

@@ -256,13 +256,14 @@ impl<'a> Span<'a> {
         self.start += count;
     }
 
+    /// Without `forks` it gives only reads, those of a fork's parts too.
     #[inline]
-    pub(super) fn next_step(&mut self) -> Option<Step<'a>> {
+    pub(super) fn next_step(&mut self, forks: bool) -> Option<Step<'a>> {
         loop {
             let (word, position) = (*self.words.first()?, self.start);
             self.skip_words(1);
             match word {
-                OPEN => return Some(Step::Parallel(Parts(self.take_until(CLOSE)))),
+                OPEN if forks => return Some(Step::Parallel(Parts(self.take_until(CLOSE)))),
                 id @ FIRST_ID.. => return Some(Step::Read { id, position }),
                 _ => {}
             }

@@ -115,3 +115,31 @@ fn a_cancelled_read_does_not_wait_for_another_reads_query() {
         }
     });
 }
+
+#[test]
+fn a_time_out_or_a_wrapped_cancellation_is_not_remembered() {
+    use asyncrt::{AsyncValueRef, Diagnostic};
+    let failures: [fn(asyncrt::DeviceRef) -> Diagnostic; 3] = [
+        |device| {
+            let never = AsyncValueRef::<u8>::allocate(device);
+            (device.wait_timeout(&never, std::time::Duration::ZERO)).unwrap_err()
+        },
+        |_| Diagnostic::new("mine").with_note(Diagnostic::cancelled()),
+        |_| Diagnostic::from_error(std::io::Error::other(Diagnostic::cancelled())),
+    ];
+    for failure in failures {
+        let device = asyncrt_tests::single_threaded();
+        let (sheet, runs) = (Sheet::new(&device), asyncrt_tests::Counter::new());
+        let error = failure(*device);
+        sheet.define("a", move |_| {
+            runs.bump();
+            if runs.get() == 1 {
+                Err(error.clone())
+            } else {
+                Ok(7)
+            }
+        });
+        assert!(sheet.get("a").is_err());
+        assert_eq!(sheet.get("a").unwrap(), 7);
+    }
+}

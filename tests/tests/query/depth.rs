@@ -137,3 +137,27 @@ fn a_refused_stack_segment_is_a_limit_error_that_is_not_remembered() {
         });
     });
 }
+
+#[test]
+fn deep_forks_in_one_query_are_checked_in_linear_time() {
+    use crate::common::{Sheet, cell, number};
+    fn fold(db: &asyncrt::query::Db<'_>, depth: u32) -> asyncrt::Result<i64> {
+        if depth == 0 {
+            return cell(db, "parity");
+        }
+        let (one, rest) = db.join(|db| number(db, "one"), |db| fold(db, depth - 1));
+        Ok(one? + rest?)
+    }
+    asyncrt_tests::watchdog(|| {
+        let (device, depth) = (asyncrt_tests::single_threaded(), asyncrt_tests::DEEP / 10);
+        let sheet = Sheet::new(&device);
+        sheet.set("one", 1);
+        sheet.define("parity", |db| Ok(number(db, "x")? % 2));
+        sheet.define("sum", move |db| fold(db, depth));
+        for (x, ran) in [(0, "parity sum"), (2, "parity"), (3, "parity sum")] {
+            sheet.set("x", x);
+            assert_eq!(sheet.get("sum").unwrap(), i64::from(depth) + x % 2);
+            assert_eq!(sheet.ran(), ran);
+        }
+    });
+}

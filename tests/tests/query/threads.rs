@@ -121,3 +121,31 @@ fn a_task_that_runs_inside_the_wait_of_a_query_may_read() {
         assert_eq!(sheet.show("needs_slow"), "2");
     });
 }
+
+#[test]
+fn outside_work_starts_while_a_map_keeps_every_worker_busy() {
+    watchdog(|| {
+        for threads in [1, 2] {
+            let (device, started, stop) = (pool(threads), Counter::new(), Gate::new());
+            let (database, counted, stopped) =
+                (Database::new(&device), started.clone(), stop.clone());
+            let read = database.spawn_read(move |db| {
+                db.map(&[(); 4000], |_, ()| {
+                    counted.bump();
+                    if !stopped.is_open() {
+                        thread::sleep(std::time::Duration::from_millis(5));
+                    }
+                });
+                Ok(())
+            });
+            started.wait_for(10);
+            let seen = device
+                .wait_owned(device.spawn(move || started.get()))
+                .unwrap();
+            stop.open();
+            device.wait(&read).unwrap();
+            // It needs another thread, and the system decides how soon that runs.
+            assert!(seen < 1000, "{seen}");
+        }
+    });
+}

@@ -125,6 +125,13 @@ fn check(reference: &Reference, visible: &[&Interface]) -> Result<String, String
         (Role::Option(wanted), _) => &format!("does not extend `google.protobuf.{wanted}`"),
 
         (Role::Type { .. }, _) if !kind.is_type() => "is not a type",
+        (
+            Role::Type {
+                of: Field::MapValue,
+                ..
+            },
+            _,
+        ) if is_keyword(written) => "is a keyword here",
         (Role::Type { of, .. }, Kind::MapEntry)
             if *of != Field::Map || scope_of(&name) != scope_of(&reference.user) =>
         {
@@ -213,8 +220,8 @@ fn is_keyword(written: &str) -> bool {
 
 fn is_options(name: &str) -> bool {
     let elements = "Enum EnumValue ExtensionRange Field File Message Method Oneof Service";
-    let element =
-        (name.strip_prefix(".google.protobuf.")).and_then(|it| it.strip_suffix("Options"));
+    let name = (name.strip_prefix(".google.protobuf.")).or_else(|| name.strip_prefix(".proto2."));
+    let element = name.and_then(|it| it.strip_suffix("Options"));
     elements.split(' ').any(|known| Some(known) == element)
 }
 

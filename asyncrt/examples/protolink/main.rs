@@ -21,10 +21,12 @@
 //! It accepts and refuses what `protoc` does on imports, on names that are defined twice, and on the
 //! names of types, extendees, custom options and default enum values. It does not check the numbers
 //! of fields, the values of options, or the part of an option's name after its first `(...)`.
-//! Nor does it know editions, or the rules of `message_set_wire_format`.
+//! Nor does it know editions, or the rules of `message_set_wire_format`. It takes a bare
+//! `FileOptions`, or its like, in a package under `google.protobuf` for the real one. Its built-in
+//! files may be newer than those of your `protoc`.
 //!
 //! The parser is the `protox` crate's. It refuses a backslash in an import's path, which `protoc`
-//! allows outside Windows. It also refuses a field whose type is named `map`, so `schema.rs` rewords
+//! allows outside Windows, and accepts an empty statement in an `extend`. It also refuses a field whose type is named `map`, so `schema.rs` rewords
 //! that for it.
 
 #[cfg(feature = "query")]

@@ -10,7 +10,7 @@ use asyncrt::{Diagnostic, Location};
 use protox::prost_reflect::prost_types::field_descriptor_proto::Label;
 use protox::prost_reflect::prost_types::{
     DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorProto,
-    OneofDescriptorProto, ServiceDescriptorProto, UninterpretedOption,
+    ServiceDescriptorProto, UninterpretedOption,
 };
 
 use crate::schema::{Field, Import, Interface, Kind, Place, Reference, Role, Schema};
@@ -46,10 +46,7 @@ impl Reader<'_> {
     fn file(&mut self, file: &FileDescriptorProto) {
         self.interface.name = file.name().to_owned();
         self.interface.proto3 = file.syntax() == "proto3";
-        self.interface.lite = options!(file).iter().any(|option| {
-            matches!(&option.name[..], [name] if !name.is_extension && name.name_part == "optimize_for")
-                && option.identifier_value() == "LITE_RUNTIME"
-        });
+        self.interface.lite = is_set(options!(file), "optimize_for", "LITE_RUNTIME");
         self.imports(file);
         self.empty_extends(file);
         let mut scope = String::new();
@@ -113,9 +110,9 @@ impl Reader<'_> {
     /// A map's entry type is written nowhere, so `map` gives the place of the field that made it.
     fn message(&mut self, scope: &str, path: &[i32], of: &DescriptorProto, map: Option<Place>) {
         let ranges = of.extension_range.iter();
-        let kind = match map {
-            Some(_) => Kind::MapEntry,
-            None => Kind::Message {
+        let kind = match map.is_some() || is_set(options!(of), "map_entry", "true") {
+            true => Kind::MapEntry,
+            false => Kind::Message {
                 extension_numbers: ranges.map(|range| range.start()..range.end()).collect(),
             },
         };
@@ -127,13 +124,10 @@ impl Reader<'_> {
             self.options(&scope, &path, 3, "ExtensionRangeOptions", options!(range));
         }
         for (path, oneof) in children(path, 8, &of.oneof_decl) {
-            // The oneof that stands for a proto3 `optional` gives way to a written one.
-            let taken = |other: &OneofDescriptorProto| other.name == oneof.name;
-            if !self.spans.contains_key(&path[..])
-                && of.oneof_decl[..path[path.len() - 1] as usize]
-                    .iter()
-                    .any(taken)
-            {
+            // The oneof that stands for a proto3 `optional` gives way to a written one, or a field.
+            let earlier = of.oneof_decl[..path[path.len() - 1] as usize].iter();
+            let mut names = (earlier.map(|it| &it.name)).chain(of.field.iter().map(|it| &it.name));
+            if !self.spans.contains_key(&path[..]) && names.any(|name| *name == oneof.name) {
                 continue;
             }
             let user = self.define(&scope, oneof.name(), Kind::Member, |it| it.part(&path, 1));
@@ -182,9 +176,12 @@ impl Reader<'_> {
     }
 
     fn extension(&mut self, scope: &str, path: &[i32], field: &FieldDescriptorProto) {
+        let is_inside = |package| format!("{scope}.").starts_with(package);
         let of = match field.extendee().rsplit_once("protobuf.") {
-            Some((_, name)) => Some(name.to_owned()),
-            None => (scope.starts_with(".google.protobuf")).then(|| field.extendee().to_owned()),
+            Some(("google." | ".google.", name)) => Some(name.to_owned()),
+            Some(("", name)) => is_inside(".google.").then(|| name.to_owned()),
+            Some(_) => None,
+            None => is_inside(".google.protobuf.").then(|| field.extendee().to_owned()),
         };
         let user = self.define(scope, field.name(), Kind::Extension { of }, |it| {
             it.part(path, 1)
@@ -290,8 +287,18 @@ fn start(span: &[i32]) -> Place {
 /// The parser turns `map<K, V> by_name` into `repeated ByNameEntry by_name`.
 fn looks_like_a_map(field: &FieldDescriptorProto) -> bool {
     let stem = last_part(field.type_name()).strip_suffix("Entry");
-    field.label() == Label::Repeated
-        && stem.is_some_and(|stem| stem.eq_ignore_ascii_case(&field.name().replace('_', "")))
+    let capitalised = field.name().split('_').flat_map(|word| {
+        let mut letters = word.chars();
+        (letters.next().map(|it| it.to_ascii_uppercase()).into_iter()).chain(letters)
+    });
+    field.label() == Label::Repeated && stem.is_some_and(|stem| stem.chars().eq(capitalised))
+}
+
+fn is_set(options: &[UninterpretedOption], option: &str, value: &str) -> bool {
+    options.iter().any(|it| {
+        matches!(&it.name[..], [name] if !name.is_extension && name.name_part == option)
+            && it.identifier_value() == value
+    })
 }
 
 fn last_part(name: &str) -> &str {

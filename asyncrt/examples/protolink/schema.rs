@@ -164,10 +164,15 @@ fn reworded(text: &str, errors: &[&dyn Labelled]) -> Option<String> {
         let Some(label) = error.labels().and_then(Iterator::last) else {
             continue;
         };
-        let (message, before) = (error.to_string(), text[..label.offset()].trim_end());
+        let (message, before) = (
+            error.to_string(),
+            without_last_comments(&text[..label.offset()]),
+        );
         let word = &before[before.trim_end_matches(char::is_alphanumeric).len()..];
         let place = before.len() - word.len()..before.len();
-        if message == "expected 'to', ',' or ';', but found '['" && word.parse::<u32>().is_ok() {
+        if message == "expected 'to', ',' or ';', but found '['"
+            && word.starts_with(char::is_numeric)
+        {
             reworded.replace_range(place, &format!("{word} to {word}"));
         } else if message.starts_with("expected '<'")
             && word == "map"
@@ -177,6 +182,21 @@ fn reworded(text: &str, errors: &[&dyn Labelled]) -> Option<String> {
         }
     }
     (reworded != text).then_some(reworded)
+}
+
+/// `text`, less the comments and white space that it ends with.
+fn without_last_comments(mut text: &str) -> &str {
+    loop {
+        let trimmed = text.trim_end();
+        let last_line = trimmed.rfind('\n').map_or(0, |end| end + 1);
+        let line_comment = (trimmed[last_line..].find("//"))
+            .filter(|_| text[trimmed.len()..].contains('\n'))
+            .map(|start| last_line + start);
+        match line_comment.or_else(|| trimmed.strip_suffix("*/")?.rfind("/*")) {
+            Some(start) => text = &trimmed[..start],
+            None => return trimmed,
+        }
+    }
 }
 
 impl Kind {

@@ -145,7 +145,10 @@ impl Search {
 /// it one.
 pub fn parse(name: &str, text: Option<&str>) -> Result<Schema> {
     if let Some(text) = text {
-        return Ok(Schema::parse(name, text.trim_start_matches('\u{feff}')));
+        return Ok(Schema::parse(
+            name,
+            text.strip_prefix('\u{feff}').unwrap_or(text),
+        ));
     }
     // The well-known files come last, as those beside `protoc` do.
     let file = (GoogleFileResolver::new().open_file(name))

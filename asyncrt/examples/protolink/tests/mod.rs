@@ -523,3 +523,35 @@ fn watch_names_its_feature() {
 
 #[cfg(feature = "query")]
 mod watching;
+
+/// Each verdict is that of `protoc` 3.21.
+#[test]
+fn odd_names_are_accepted_and_refused_as_by_protoc() {
+    let options = "import 'google/protobuf/descriptor.proto';";
+    let proto3 = "syntax = 'proto3';";
+    let accepted = [
+        format!("{proto3} message map {{}} message M {{ map /* a */ m = 1; map // b\n n = 2; }}"),
+        format!("{proto3} message M {{ optional int32 _a = 1; int32 X_a = 2; }}"),
+        format!(
+            "{options} extend google.protobuf.ExtensionRangeOptions {{ optional int32 o = 5000; }}
+            message M {{ extensions 0x5 [(o) = 1]; }}"
+        ),
+    ];
+    let refused = [
+        &format!(
+            "{options} package my.protobuf; message FileOptions {{ extensions 1 to max; }}
+            extend my.protobuf.FileOptions {{ optional int32 o = 5000; }} option (o) = 1;"
+        ),
+        "message M { map<string, int32> foo_bar = 1; repeated FooBarEntry foobar = 2; }",
+        "message M { message E { option map_entry = true; } optional E x = 1; }",
+        "message group {} message M { map<string, group> a = 1; }",
+        "\u{feff}\u{feff}message M {}",
+    ];
+    let fails = |text: &str| Tree::new(&[("a.proto", text)]).list("").failed;
+    accepted
+        .iter()
+        .for_each(|text| assert!(!fails(text), "{text}"));
+    refused
+        .iter()
+        .for_each(|text| assert!(fails(text), "{text}"));
+}

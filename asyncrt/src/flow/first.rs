@@ -72,6 +72,11 @@ impl DeviceRef {
             promise.complete(catch(|| unless_failed(ready, compute)).and_then(|result| result));
         };
         probe!(let task = crate::value::probes::producer(&value));
+        probe!(if let Some(task) = &task {
+            handles
+                .iter()
+                .for_each(|input| task.may_need(input.address()));
+        });
         probe!(let finish = move |promise, ready| match task {
             Some(mut task) => task.run(|| finish(promise, ready)),
             None => finish(promise, ready),

@@ -22,6 +22,8 @@ pub(crate) struct TaskRecord {
 pub(crate) struct Thread {
     pub(crate) name: String,
     pub(crate) worker: Option<usize>,
+    /// While it has an open slice: that task's path, and when it was so long.
+    pub(super) running: Option<(Path, Nanos)>,
 }
 
 /// A stretch in which one task ran on one thread. Slices are listed in the order of their starts,
@@ -178,7 +180,13 @@ impl Log {
 
     /// Ends the slices of tasks that are still running, and frees what only recording needs.
     pub(super) fn close(&mut self, now: Nanos) {
-        let end = self.tick(now);
+        // Nothing is known of the time after the memory ran out.
+        let end = self.tick(if self.is_truncated() { 0 } else { now });
+        let running: Vec<_> = self.threads.iter().filter_map(|it| it.running).collect();
+        for (path, since) in running {
+            let length = path.length + end.saturating_sub(since);
+            self.note(Path { length, ..path });
+        }
         for slice in self.slices.iter_mut().filter(|slice| slice.end == 0) {
             (slice.end, slice.work) = (end, end - slice.start);
         }

@@ -97,7 +97,15 @@ impl Stint {
         let slice = &mut log.slices[self.slice as usize];
         slice.end = end;
         slice.work += mem::take(&mut self.work);
+        log.threads[slice.thread as usize].running = None;
         log.note(self.path);
+    }
+
+    /// Leaves the path where the log finds it, should the recording end during this slice.
+    fn note_running(&self, log: &mut Log) {
+        let slice = &log.slices[self.slice as usize];
+        let since = self.since.max(slice.start);
+        log.threads[slice.thread as usize].running = Some((self.path, since));
     }
 
     /// Makes what follows depend on `point`.
@@ -120,6 +128,7 @@ impl Stint {
         if point.path.length >= self.path.length {
             self.path = step(&mut state.log, self.task, Some(point.path))?;
         }
+        self.note_running(&mut state.log);
         Some(())
     }
 }
@@ -157,7 +166,12 @@ impl Pen<'_> {
         if let Some(stint) = &mut self.stint {
             stint.follow(self.state, point);
         } else if let Some(point) = later(self.here(), Some(point)) {
-            self.state.carried.insert(thread::current().id(), point);
+            let (State { carried, log, .. }, id) = (&mut *self.state, thread::current().id());
+            // A hash table that has just grown is mostly empty.
+            let size = 3 * size_of_val(&(id, point));
+            if carried.contains_key(&id) || log.budget.spend(size).is_some() {
+                carried.insert(id, point);
+            }
         }
     }
 }
@@ -235,7 +249,7 @@ impl Recording {
             None => {
                 let name = current.name().unwrap_or("unnamed thread").to_owned();
                 let worker = (self.worker_index)();
-                let thread = log.budget.push(&mut log.threads, Thread { name, worker })?;
+                let thread = log.budget.push(&mut log.threads, Thread { name, worker, running: None })?;
                 state.threads.insert(current.id(), thread);
                 thread
             }
@@ -297,6 +311,7 @@ impl Recorded {
             work: 0,
             path,
         };
+        stint.note_running(&mut state.log);
         if let Some(origin) = self.origin.take() {
             stint.follow(state, origin);
         }
@@ -338,11 +353,13 @@ impl Drop for Suspended {
         let Some(mut stint) = self.0.take() else {
             return;
         };
-        let recording = &stint.recording;
-        let start = |state| recording.start_slice(state, stint.task);
-        let slice = recording.state.lock().as_mut().and_then(start);
-        if let Some(slice) = slice {
-            stint.slice = slice;
+        let recording = stint.recording.clone();
+        let resume = |state: &mut State| {
+            stint.slice = recording.start_slice(state, stint.task)?;
+            stint.note_running(&mut state.log);
+            Some(())
+        };
+        if recording.state.lock().as_mut().and_then(resume).is_some() {
             stint.start();
         }
     }

@@ -102,6 +102,11 @@ impl TaskProbe {
         if let Some(recorded) = &mut self.recorded {
             recorded.inputs.push(address);
         }
+        self.may_need(address);
+    }
+
+    /// For the stall report alone: the task may start without that value, which may then be freed.
+    pub(crate) fn may_need(&self, address: usize) {
         if let Some(Watched { watch, id, .. }) = &self.watched {
             watch.change(|state| state.depend(*id, address));
         }

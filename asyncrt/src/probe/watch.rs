@@ -33,7 +33,7 @@ pub(crate) struct Node {
     pub(crate) label: Label,
     /// That of its value, if it has one.
     pub(crate) type_name: Option<&'static str>,
-    /// Those that have finished since are still listed.
+    /// Those that have finished since may still be listed.
     pub(crate) waits_on: Vec<NodeId>,
     /// For a fork or a blocking call: the task that cannot go on without it.
     pub(crate) holds_up: Option<NodeId>,
@@ -87,11 +87,20 @@ impl State {
     }
 
     pub(super) fn depend(&mut self, id: NodeId, value: usize) {
-        if let Some((node, &value)) = self.nodes.get_mut(&id).zip(self.by_address.get(&value))
-            && node.waits_on.last() != Some(&value)
-        {
-            node.waits_on.push(value);
+        let Some((node, &value)) = self.nodes.get_mut(&id).zip(self.by_address.get(&value)) else {
+            return;
+        };
+        let mut waits_on = std::mem::take(&mut node.waits_on);
+        // One `block_on` may await values for weeks.
+        if waits_on.len() == waits_on.capacity() && waits_on.len() >= 64 {
+            let mut seen = std::collections::HashSet::new();
+            waits_on.retain(|input| self.nodes.contains_key(input) && seen.insert(*input));
+            waits_on.reserve(waits_on.len());
         }
+        if waits_on.last() != Some(&value) {
+            waits_on.push(value);
+        }
+        self.nodes.entry(id).and_modify(|node| node.waits_on = waits_on);
     }
 
     /// Forgets a value that has been completed or freed.

@@ -62,3 +62,22 @@ fn the_table_of_pending_values_forgets_finished_ones() {
         assert!(device.stall_report().unwrap().entries().is_empty());
     });
 }
+
+#[test]
+fn a_watched_block_on_does_not_grow_with_its_awaits() {
+    alone(|| {
+        let hour = std::time::Duration::from_secs(3600);
+        let builder = CpuDevice::builder().single_threaded();
+        let device = builder.on_stall(hour, |_| ()).build().unwrap();
+        device.block_on(async {
+            let mut live = [0; 2];
+            for (live, awaits) in live.iter_mut().zip([2_000, 30_000]) {
+                for _ in 0..awaits {
+                    device.spawn(|| ()).await.unwrap();
+                }
+                *live = ALLOCATOR.read().live_bytes;
+            }
+            assert!(live[1] < live[0] + (64 << 10), "{live:?}");
+        });
+    });
+}

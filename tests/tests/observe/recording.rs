@@ -166,3 +166,30 @@ fn a_long_chain_is_written_on_a_small_stack() {
         assert_eq!(dot(&profile).matches(" -> ").count(), 29_999);
     });
 }
+
+#[test]
+fn a_truncated_profile_ends_where_its_memory_did() {
+    watchdog(|| {
+        let (device, pause) = (pool(1), std::time::Duration::from_millis(50));
+        let began = std::time::Instant::now();
+        let recorder = device.record_with_cap(10_000);
+        (0..2000).for_each(|_| device.wait_owned(device.spawn(|| ())).unwrap());
+        let recorded = began.elapsed();
+        std::thread::sleep(pause);
+        let report = recorder.finish().report();
+        assert!(report.is_truncated() && report.elapsed() <= recorded);
+    });
+}
+
+#[test]
+fn a_task_that_is_still_running_is_on_the_critical_path() {
+    watchdog(|| {
+        let (device, pause) = (pool(1), std::time::Duration::from_millis(20));
+        let recorder = device.record();
+        let finish = device.spawn(move || {
+            std::thread::sleep(pause);
+            recorder.finish().report().critical_path_work()
+        });
+        assert!(device.wait_owned(finish).unwrap() >= pause);
+    });
+}

@@ -259,3 +259,11 @@ fn a_hung_test_prints_the_report() {
         "{stderr}"
     );
 }
+
+#[test]
+fn a_report_leads_through_a_join_that_fails_fast() {
+    stall(
+        |device, stuck| device.spawn_after_fail_fast(stuck, |()| ()).named("join"),
+        |report| edges(report) == ["Wait>join", "join>stuck"],
+    );
+}

@@ -218,7 +218,8 @@ impl<S> ThreadPoolBuilder<S> {
 
 impl Options {
     fn build(self, spawn: &mut dyn ThreadSpawn) -> Result<ThreadPool, Cause> {
-        let from_environment = || env::var("RAYON_NUM_THREADS").ok()?.parse().ok();
+        let read = |name| env::var(name).ok()?.parse().ok();
+        let from_environment = || read("RAYON_NUM_THREADS").or_else(|| read("RAYON_RS_NUM_CPUS"));
         let threads = self
             .chosen_threads()
             .or_else(from_environment)
@@ -234,7 +235,9 @@ impl Options {
     }
 
     fn build_global(self, spawn: &mut dyn ThreadSpawn) -> Result<(), Cause> {
-        let threads = self.chosen_threads();
+        // Without threads the default device already runs everything on the current one.
+        let is_default = cfg!(no_threads) && self.threads == 1 && self.use_current_thread;
+        let threads = self.chosen_threads().filter(|_| !is_default);
         let mut starter = Starter::new(self, spawn)?;
         // A device that `ASYNCRT_SEED` made has threads of its own, and each of them is thread 0.
         // ORDERING: Relaxed. It is set before any of our threads is started, or never.

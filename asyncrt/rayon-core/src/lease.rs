@@ -46,7 +46,8 @@ impl Lease {
             let builder = handlers.device(threads);
             match builder.build_with(|worker| assign((worker, keep_open.clone()))) {
                 Err(DeviceError::TooManyDevices)
-                    if since.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
+                    if !cfg!(no_threads)
+                        && since.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
                 {
                     let open = lock(&TENANTS).len();
                     evict_down_to(open.saturating_sub(1));
@@ -54,7 +55,6 @@ impl Lease {
                 }
                 opened => {
                     let device = opened?;
-                    #[cfg(feature = "profile")]
                     device.record_until_exit();
                     lease.0.get_or_init(|| device);
                     return Ok(lease);

@@ -15,6 +15,16 @@ pub(super) struct TokenSource {
     failure: Arc<Mutex<Option<io::Error>>>,
 }
 
+impl super::CpuDevice {
+    /// Gives back every token, and takes no more. Running tasks go on without.
+    pub(crate) fn leave_jobserver(&self) {
+        self.core.tokens.stop();
+        if let Some(pool) = self.core.scheduler.clone().as_pool() {
+            pool.return_tokens();
+        }
+    }
+}
+
 impl TokenSource {
     /// Call it before the pool's workers start.
     pub(super) fn serve(self: &Arc<Self>, pool: &Arc<Pool>, client: Client) -> io::Result<()> {

@@ -45,13 +45,22 @@ pub(super) fn threads() -> Option<usize> {
     };
     // To rayon, 0 means the default.
     let rayons = |text: &str| (text != "0").then(|| count(text)).transpose();
-    parsed("ASYNCRT_THREADS", count).or_else(|| parsed("RAYON_NUM_THREADS", rayons)?)
+    let mut names = ["RAYON_NUM_THREADS", "RAYON_RS_NUM_CPUS"].into_iter();
+    parsed("ASYNCRT_THREADS", count).or_else(|| names.find_map(|name| parsed(name, rayons))?)
 }
 
 #[cfg(not(feature = "profile"))]
-pub(super) fn refuse_recordings() {
-    for name in [TRACE, REPORT] {
-        text(name).inspect(|path| complain(name, path, "asyncrt was built without `profile`"));
+impl crate::DeviceRef {
+    /// Says once that `ASYNCRT_TRACE` and `ASYNCRT_REPORT` are ignored, if they are set. With the
+    /// `profile` feature, it adds this device to the recording that is written there at exit.
+    pub fn record_until_exit(self) {
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        ONCE.call_once(|| {
+            for name in [TRACE, REPORT] {
+                let why = "asyncrt was built without `profile`";
+                text(name).inspect(|path| complain(name, path, why));
+            }
+        });
     }
 }
 

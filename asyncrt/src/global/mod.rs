@@ -1,9 +1,11 @@
 //! The global device, and the device that a library should use.
 
-#[cfg(feature = "profile")]
+#[cfg(any(feature = "jobserver", feature = "profile"))]
 #[allow(unsafe_code)]
 mod at_exit;
 mod environment;
+#[cfg(feature = "profile")]
+mod recording;
 mod replay;
 
 use std::cell::Cell;
@@ -162,15 +164,35 @@ impl DeviceBuilder {
         if builder.jobserver.is_none() {
             builder.jobserver = environment::jobserver();
         }
+        #[cfg(feature = "jobserver")]
+        if builder.jobserver.is_some() {
+            return_tokens_at_exit();
+        }
         let device = builder.open(spawn)?;
         if seed.is_some() {
             replay::keep_moving(device.handle());
         }
-        #[cfg(feature = "profile")]
         device.record_until_exit();
-        #[cfg(not(feature = "profile"))]
-        environment::refuse_recordings();
         GLOBAL.get_or_init(|| device);
         Ok(())
     }
+}
+
+/// The global device never closes, and a token that its process takes along is lost to the whole build.
+#[cfg(feature = "jobserver")]
+fn return_tokens_at_exit() {
+    static PROCESS: OnceLock<u32> = OnceLock::new();
+    extern "C" fn return_tokens() {
+        // A forked child has only a copy of them.
+        if let Some(device) = GLOBAL
+            .get()
+            .filter(|_| PROCESS.get() == Some(&std::process::id()))
+        {
+            device.leave_jobserver();
+        }
+    }
+    PROCESS.get_or_init(|| {
+        at_exit::at_exit(return_tokens);
+        std::process::id()
+    });
 }

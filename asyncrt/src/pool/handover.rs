@@ -124,6 +124,14 @@ impl Pool {
         self.settle_and_share(&mut state);
     }
 
+    /// Gives back the tokens that were granted, although threads are awake.
+    #[cfg(feature = "jobserver")]
+    pub(crate) fn return_tokens(&self) {
+        if let Some(tokens) = &mut self.state.lock().tokens {
+            tokens.return_granted();
+        }
+    }
+
     /// Finds a thread for the injector, which has been stuck at `taken` tasks for too long. The
     /// caller is `in_place` if it is running a task of `scope_in_place` or `install`.
     pub(super) fn call_extra_spare(&self, taken: usize, in_place: bool) {

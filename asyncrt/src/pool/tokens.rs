@@ -78,6 +78,11 @@ impl Tokens {
         self.granted.push(token);
     }
 
+    #[cfg(feature = "jobserver")]
+    pub(super) fn return_granted(&mut self) {
+        self.granted.clear();
+    }
+
     fn count(&self) -> usize {
         self.granted.len() + usize::from(self.implicit.is_some() || self.overdrawn)
     }

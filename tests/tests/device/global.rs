@@ -159,6 +159,8 @@ fn the_trace_is_written_at_exit() {
         set_environment(&[("ASYNCRT_TRACE", path), ("ASYNCRT_REPORT", report)]);
         let own = pool(1);
         own.record_until_exit();
+        // As a child process with the same variables would.
+        std::fs::write(path, [b'x'; 1 << 16]).unwrap();
         own.wait(&own.spawn(|| ()).named("on a pool")).unwrap();
         drop(own);
         let device = DeviceRef::global();
@@ -301,4 +303,44 @@ fn a_failed_open_does_not_wait_for_a_hook_that_wants_the_global_device() {
         assert!(matches!(built, Err(DeviceError::ThreadStart { .. })));
         got_one.wait();
     });
+}
+
+#[test]
+#[cfg(all(feature = "jobserver", unix))]
+fn the_global_device_gives_its_tokens_back_at_exit() {
+    use std::io::{Read, Write};
+    use std::os::fd::AsRawFd;
+    use std::sync::Mutex;
+    static PIPE: Mutex<Option<(std::io::PipeReader, std::io::PipeWriter)>> = Mutex::new(None);
+    extern "C" fn print_tokens() {
+        let (mut read, mut write) = PIPE.lock().unwrap().take().unwrap();
+        let mut tokens = [0; 8];
+        write.write_all(b"!").unwrap();
+        let count = read.read(&mut tokens).unwrap();
+        eprint!("left {}", String::from_utf8_lossy(&tokens[..count]));
+    }
+    let output = alone_output(|| {
+        let (read, mut write) = std::io::pipe().unwrap();
+        let descriptors = [read.as_raw_fd(), write.as_raw_fd()];
+        for descriptor in descriptors {
+            // SAFETY: the descriptor is open, and this only makes it look inherited.
+            assert_eq!(unsafe { libc::fcntl(descriptor, libc::F_SETFD, 0) }, 0);
+        }
+        write.write_all(b"++").unwrap();
+        *PIPE.lock().unwrap() = Some((read, write));
+        // SAFETY: any safe function may run at exit. This one runs after the device's, which is newer.
+        assert_eq!(unsafe { libc::atexit(print_tokens) }, 0);
+        let flags = format!("--jobserver-auth={},{}", descriptors[0], descriptors[1]);
+        set_environment(&[("CARGO_MAKEFLAGS", &flags), ("ASYNCRT_THREADS", "4")]);
+        let started = asyncrt_tests::Counter::new();
+        for started in vec![started.clone(); 4] {
+            DeviceRef::global().add_task(move || {
+                started.bump();
+                std::thread::sleep(Duration::from_secs(3600));
+            });
+        }
+        started.wait_for(3);
+    });
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(stderr.ends_with("left ++!"), "{stderr}");
 }

@@ -130,3 +130,10 @@ pub fn a_scope_ends_without_an_input_that_cannot_come() {
     });
     assert!(!never.is_ready());
 }
+
+pub fn too_many_pools_are_refused() {
+    let pools: Vec<_> = (0..256)
+        .map(|_| rayon::ThreadPoolBuilder::new().build())
+        .collect();
+    assert!(pools[..255].iter().all(|pool| pool.is_ok()) && pools[255].is_err());
+}

@@ -199,3 +199,11 @@ pub fn closing_ends_a_future_that_always_yields() {
     drop(device);
     assert_eq!(endless.diagnostic().unwrap().kind(), ErrorKind::Cancelled);
 }
+
+pub fn the_global_pool_may_be_built_on_the_current_thread() {
+    let builder = rayon::ThreadPoolBuilder::new().num_threads(1);
+    builder.use_current_thread().build_global().unwrap();
+    let device = DeviceRef::global();
+    assert_eq!(device.wait_owned(device.spawn(|| 1)).unwrap(), 1);
+    assert_eq!(device.install(|| rayon::join(|| 2, || 3)), (2, 3));
+}

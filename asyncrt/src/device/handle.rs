@@ -130,13 +130,7 @@ impl DeviceRef {
     /// Runs `f`, which starts tasks, with the stack that the device has promised them.
     #[inline]
     pub(crate) fn with_task_stack<R>(self, f: impl FnOnce() -> R) -> R {
-        let promised = match context::with_frame(|top| top.is_some_and(|f| f.device == self.0))
-            || self.is_open()
-        {
-            true => stack_size::of_running(self.0),
-            false => stack_size::of_closed(self.0),
-        };
-        stack::for_tasks(promised, f)
+        stack::for_tasks(stack_size::of(self.0), f)
     }
 
     /// See [`pool::block`].

@@ -125,7 +125,7 @@ fn drain_all() {
 fn drain(stop: &dyn Fn() -> bool) {
     let next_size = || {
         let next = BACKLOG.with(|backlog| Some(backlog.queue.borrow().front()?.0));
-        next.filter(|_| !stop()).map(stack_size::of_closed)
+        next.filter(|_| !stop()).map(stack_size::of)
     };
     // One segment, if one is needed, serves all the tasks that fit on it.
     while let Some(size) = next_size() {

@@ -4,7 +4,8 @@
 //! task would cost far more than a small task does. So once that has happened often, new tasks go to
 //! a queue of the device's, and the host gets *tickets*. A ticket that has to map a segment runs queued
 //! tasks on it for a short while, and one that finds the queue empty does nothing. The host never has
-//! fewer tickets than there are tasks queued, and gets another only when it would.
+//! fewer tickets than there are tasks queued. It may have one more for each of its threads, since a
+//! ticket can be stuck behind a long task, as it is in tokio's LIFO slot.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -17,7 +18,7 @@ use super::scheduler::{Accounts, PanicHandler, Runner, Scheduler};
 use super::signal::Signal;
 use super::threads::ThreadConfig;
 use super::wait::{DeviceId, Wait};
-use super::{closed, context, stack_size};
+use super::{closed, context};
 use crate::diagnostic::{Contained, Diagnostic, ErrorKind, Result};
 use crate::stack;
 use crate::sync::{Acquire, Arc, AtomicUsize, FIRST_COUNT, Instant, Mutex, Relaxed, Release};
@@ -94,9 +95,9 @@ struct Ticketed {
 
 impl Ticketed {
     /// Returns whether the host must be given a ticket.
-    fn push(&mut self, task: task::Runnable) -> bool {
+    fn push(&mut self, task: task::Runnable, threads: usize) -> bool {
         self.tasks.push_back(task);
-        let needs_ticket = self.tickets < self.tasks.len();
+        let needs_ticket = self.tickets < self.tasks.len() + threads;
         self.tickets += usize::from(needs_ticket);
         needs_ticket
     }
@@ -131,6 +132,7 @@ struct Account {
     lone_segments: std::sync::atomic::AtomicUsize,
     ticketed: Mutex<Ticketed>,
     parallelism: usize,
+    stack_size: usize,
     on_panic: Option<PanicHandler>,
     ledger: Mutex<Ledger>,
     close_device: fn(DeviceId),
@@ -150,8 +152,7 @@ impl Task {
     fn run_once(&mut self) {
         let Some(work) = self.work.take() else { return };
         let account = &*self.account;
-        // A host may keep a task for long after its device has closed.
-        let promised = stack_size::of_closed(account.id);
+        let promised = account.stack_size;
         let is_short = stack::is_short(promised);
         match work {
             Work::Own(task) => {
@@ -312,6 +313,7 @@ impl Host {
             lone_segments: 0.into(),
             ticketed: Mutex::default(),
             parallelism,
+            stack_size: config.stack_size,
             on_panic: config.on_panic.clone(),
             ledger: Mutex::new(Ledger::new(finished)),
             close_device,
@@ -340,7 +342,7 @@ impl Scheduler for Host {
         self.account.activate();
         let work = if self.account.lone_segments.load(Relaxed) < MAX_LONE_SEGMENTS {
             Work::Own(work)
-        } else if self.account.ticketed.lock().push(work) {
+        } else if (self.account.ticketed.lock()).push(work, self.account.parallelism) {
             Work::Ticket
         } else {
             return;

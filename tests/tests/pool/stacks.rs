@@ -237,7 +237,7 @@ fn tasks_still_run_when_the_promised_stack_cannot_be_had() {
 }
 
 #[test]
-fn a_host_with_small_stacks_is_given_no_more_than_is_queued() {
+fn a_host_with_small_stacks_is_given_hardly_more_than_is_queued() {
     fn chain(device: DeviceRef, left: u32) {
         if left > 0 {
             device.add_task(move || chain(device, left - 1));
@@ -260,8 +260,25 @@ fn a_host_with_small_stacks_is_given_no_more_than_is_queued() {
         chain(*device, 20_000);
         while device.stats().total().tasks < 20_000 {
             let tasks = given.take();
-            assert_eq!(tasks.len(), 1);
+            assert!((1..=2).contains(&tasks.len()), "{}", tasks.len());
             tasks.into_iter().for_each(Task::run);
         }
+    });
+}
+
+#[test]
+fn an_absurd_size_does_not_cost_later_devices_their_stack() {
+    alone(|| {
+        let absurd = CpuDevice::builder().threads(1).stack_size(usize::MAX);
+        assert!(absurd.build().is_err());
+        on_small_stack(|| {
+            for _ in 0..300 {
+                let owner = hosted().stack_size(PROMISED).build().unwrap();
+                let device = owner.handle();
+                assert!(in_task(device, has_promised_stack));
+                drop(owner);
+                assert!(in_task(device, has_promised_stack));
+            }
+        });
     });
 }

@@ -3,23 +3,13 @@
 use std::fmt;
 use std::ops::Deref;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::OnceLock;
 
+use super::after_close::after_close;
 use super::table::{self, Core};
 use super::{DeviceBuilder, DeviceError, DeviceRef};
 use crate::diagnostic::Result;
 use crate::pool::{self, DeviceId, Mode, Wait, context};
 use crate::sync::Arc;
-
-/// Set by the layer of futures, and called once a device has closed, to drop the futures that nothing
-/// can wake.
-pub(crate) static AFTER_CLOSE: OnceLock<fn(DeviceRef)> = OnceLock::new();
-
-fn after_close(device: DeviceRef) {
-    if let Some(drop_futures) = AFTER_CLOSE.get() {
-        drop_futures(device);
-    }
-}
 
 /// A work-stealing thread pool. It derefs to [`DeviceRef`], which has the methods that give it work.
 ///
@@ -162,12 +152,15 @@ impl DeviceRef {
 impl Drop for CpuDevice {
     fn drop(&mut self) {
         let id = self.handle.id();
-        table::close(id);
-        if !self.waits
+        let is_unattended = !self.waits
             || context::running() == Some(id)
-            || context::with_frame_of(id, |frame| frame.is_some())
-        {
-            return after_close(self.handle);
+            || context::with_frame_of(id, |frame| frame.is_some());
+        if is_unattended {
+            self.core.unattended.set();
+        }
+        table::close(id);
+        if is_unattended {
+            return after_close(id);
         }
         let Core {
             scheduler,
@@ -181,7 +174,7 @@ impl Drop for CpuDevice {
         self.core.offload.join_threads();
         #[cfg(feature = "jobserver")]
         self.core.tokens.stop();
-        after_close(self.handle);
+        after_close(id);
     }
 }
 

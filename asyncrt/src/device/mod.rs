@@ -1,5 +1,6 @@
 //! Devices: the owner that opens and closes one, and the small handle by which all else names it.
 
+mod after_close;
 mod allocate;
 mod ambient;
 #[allow(unsafe_code)]
@@ -24,9 +25,9 @@ mod stats;
 mod table;
 mod workers;
 
+pub(crate) use after_close::AFTER_CLOSE;
 pub use buffer::{Buffer, BufferStats};
 pub use builder::DeviceBuilder;
-pub(crate) use cpu::AFTER_CLOSE;
 pub use cpu::CpuDevice;
 pub use error::DeviceError;
 pub use handle::DeviceRef;

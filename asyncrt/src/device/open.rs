@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::after_close::Unattended;
 use super::buffer::Heap;
 use super::builder::{Kind, MAX_THREADS};
 use super::placement::{Placement, unconfine};
@@ -78,6 +79,8 @@ impl DeviceBuilder {
         let finished = Signal::new(1);
         let id = table::reserve(&finished)?;
         let blocking_threads = threads.clone();
+        let unattended = Unattended::default();
+        unattended.install(id, &mut threads);
         // The device is open before its threads start, as their hooks may use it. If one fails to
         // start, dropping the device stops the others.
         let open = |scheduler: Arc<dyn Scheduler>| {
@@ -85,6 +88,7 @@ impl DeviceBuilder {
                 timers: Timers::new(id, scheduler.clone(), timer_thread),
                 offload: Offload::new(id, scheduler.clone(), blocking_threads, self.max_blocking),
                 handles_panics,
+                unattended,
                 heap: self.heap.unwrap_or_else(Heap::system),
                 #[cfg(feature = "jobserver")]
                 tokens: Arc::default(),

@@ -9,6 +9,7 @@ use std::ops::Deref;
 use std::sync::Weak;
 
 use super::DeviceError;
+use super::after_close::Unattended;
 use super::buffer::Heap;
 use super::gate::{Gate, Pass};
 use super::placement::Placement;
@@ -29,6 +30,7 @@ pub(crate) struct Core {
     pub(crate) workers: usize,
     /// Whether the builder was given `on_panic`.
     pub(super) handles_panics: bool,
+    pub(super) unattended: Unattended,
     pub(super) timers: Arc<Timers>,
     pub(super) offload: Arc<Offload>,
     pub(super) heap: Arc<Heap>,

@@ -14,7 +14,7 @@ impl Member {
 }
 
 pub fn after_close(device: DeviceRef) {
-    AFTER_CLOSE.get().expect("a future has suspended")(device);
+    AFTER_CLOSE.get().expect("a future has suspended")(device.id());
 }
 
 pub fn while_locked(value: &crate::AnyAsyncValueRef, f: impl FnOnce()) {

@@ -260,3 +260,18 @@ fn a_future_goes_on_with_the_error_of_a_member_that_closing_ends() {
         }
     });
 }
+
+#[test]
+fn a_shutdown_in_the_background_drops_futures_that_enter_a_cycle_during_it() {
+    watchdog(|| {
+        let (device, drops, gate) = (pool(1), Drops::new(), asyncrt_tests::Gate::new());
+        let held = gate.clone();
+        device.add_task(move || held.wait());
+        let back = Value::create_indirect(&device);
+        let first = awaiting(&device, back.clone(), &drops);
+        back.resolve_indirect(awaiting(&device, first, &drops));
+        device.shutdown_in_background();
+        gate.open();
+        eventually("the futures are dropped", || drops.alive() == 0);
+    });
+}

@@ -16,7 +16,7 @@ use hashbrown::{HashMap, HashSet};
 use super::suspended;
 use super::waker::Node;
 use crate::device::DeviceRef;
-use crate::pool::{Urgency, closed};
+use crate::pool::{DeviceId, Urgency, closed};
 use crate::sync::{Arc, Mutex, global};
 use crate::value::handle::AnyAsyncValueRef;
 use crate::value::kernel::{Cell, Link, Target, VTable};
@@ -183,12 +183,12 @@ impl Graph {
 }
 
 /// Cancels the futures that nothing can wake, from those of `device`, which has closed.
-pub(super) fn cancel_unwakeable(device: DeviceRef) {
+pub(super) fn cancel_unwakeable(device: DeviceId) {
     let search = SEARCH.lock();
     let mut graph = Graph::default();
     // SAFETY: `visit` gives only nodes that are allocated during the call.
     suspended::visit(|node| unsafe {
-        if node.0.header().device == device.id() {
+        if node.0.header().device == device {
             graph.pause(node);
         }
     });

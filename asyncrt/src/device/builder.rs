@@ -141,6 +141,10 @@ impl DeviceBuilder {
 
     /// Limits the threads of [`spawn_blocking`](crate::DeviceRef::spawn_blocking). Past it, blocking
     /// tasks wait their turn. The default is 512, and 0 counts as 1.
+    ///
+    /// So a blocking task that waits for a later one can hang. One case is caught: when all are blocked
+    /// on this device, and that has had no timer and made no progress for 1.5 seconds, one more thread
+    /// runs those that they have queued themselves.
     pub fn max_blocking_threads(mut self, n: usize) -> Self {
         self.max_blocking = n.max(1);
         self

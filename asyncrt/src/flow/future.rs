@@ -148,6 +148,17 @@ impl<T: Send + Sync + 'static> IntoFuture for &AsyncValueRef<T> {
     }
 }
 
+/// Awaits a clone of the handle, as a shared reference does.
+impl<T: Send + Sync + 'static> IntoFuture for &mut AsyncValueRef<T> {
+    type Output = Result<Available<T>>;
+    type IntoFuture = ValueFuture<T>;
+
+    #[inline]
+    fn into_future(self) -> ValueFuture<T> {
+        self.clone().into_future()
+    }
+}
+
 impl<T: Send + Sync + 'static> AsyncValueRef<T> {
     /// Awaits the value and moves its payload out.
     ///
@@ -215,12 +226,15 @@ impl DeviceRef {
     /// If it would otherwise hang for lack of a thread. On a device without threads, that is when the
     /// future needs a task that is blocked further down the caller's own stack. On others, it is when
     /// tasks have been queued for some seconds with every thread blocked and no spare to be had.
-    #[cfg_attr(feature = "profile", track_caller)]
+    #[cfg_attr(any(feature = "profile", debug_assertions), track_caller)]
     pub fn block_on<F: IntoFuture>(self, future: F) -> F::Output {
         probe!(let _waiting = crate::value::probes::waiting(self, &()));
         let _ambient = self.make_ambient();
         let mut future = pin!(future.into_future());
-        let wait = Wait::new(self.id(), Signal::new(1), Mode::BlockOn);
+        let wait = Wait {
+            site: super::site(),
+            ..Wait::new(self.id(), Signal::new(1), Mode::BlockOn)
+        };
         let waker = Waker::from(wait.signal.clone());
         loop {
             let poll = || future.as_mut().poll(&mut Context::from_waker(&waker));

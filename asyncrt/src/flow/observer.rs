@@ -47,7 +47,7 @@ pub(super) fn without_budget<R>(poll: impl FnOnce() -> R) -> R {
 }
 
 /// Whether the caller is in a poll of a spawned future.
-pub(super) fn is_in_future() -> bool {
+pub(crate) fn is_in_future() -> bool {
     LEFT.with(Cell::get) != UNLIMITED
 }
 

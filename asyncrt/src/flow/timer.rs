@@ -103,6 +103,24 @@ impl IntoFuture for Timer {
     }
 }
 
+/// Awaits the timer and leaves it to its owner, who can still cancel it.
+///
+/// ```
+/// let device = asyncrt::CpuDevice::new()?;
+/// let timer = device.timer(std::time::Duration::from_millis(1));
+/// device.block_on(&timer)?;
+/// device.block_on(&mut timer.value())?;
+/// # Ok::<(), asyncrt::Diagnostic>(())
+/// ```
+impl IntoFuture for &Timer {
+    type Output = Result<Available<()>>;
+    type IntoFuture = ValueFuture<()>;
+
+    fn into_future(self) -> ValueFuture<()> {
+        self.value.clone().into_future()
+    }
+}
+
 impl fmt::Debug for Timer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Timer").field(&self.value).finish()

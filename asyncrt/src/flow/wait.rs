@@ -18,14 +18,14 @@ use crate::value::probes;
 use crate::value::{AnyAsyncValueRef, AsyncValueRef};
 
 #[cold]
-fn timed_out(limit: Duration) -> Diagnostic {
+fn timed_out(limit: Duration, site: Site) -> Diagnostic {
     let message = format!("the awaited values were not ready within {limit:?}");
-    Diagnostic::of_kind(ErrorKind::TimedOut, message)
+    Diagnostic::of_kind_at(ErrorKind::TimedOut, message, site)
 }
 
 /// The user's line, for the notice that a debug build gives of a hang.
 #[cfg_attr(debug_assertions, track_caller)]
-fn site() -> Option<Site> {
+pub(crate) fn site() -> Option<Site> {
     cfg!(debug_assertions).then_some(Location::caller())
 }
 
@@ -104,7 +104,7 @@ impl DeviceRef {
     ///
     /// # Errors
     /// As for `wait`, or [`TimedOut`](ErrorKind::TimedOut).
-    #[cfg_attr(feature = "profile", track_caller)]
+    #[track_caller]
     pub fn wait_timeout<I: Inputs + ?Sized>(
         self,
         inputs: &I,
@@ -113,12 +113,12 @@ impl DeviceRef {
         probe!(let _waiting = probes::waiting(self, inputs));
         start_clock();
         let deadline = Instant::now().checked_add(limit);
-        blocking(
-            || match self.block_for(pending(inputs), Mode::Value, deadline)? {
-                true => Ok(()),
-                false => Err(timed_out(limit)),
-            },
-        )?;
+        let (caller, endless) = (Location::caller(), site().filter(|_| deadline.is_none()));
+        let block = || self.block_for(pending(inputs), Mode::Value, deadline);
+        blocking(|| match context::blocking_at(endless, block)? {
+            true => Ok(()),
+            false => Err(timed_out(limit, caller)),
+        })?;
         took(inputs);
         probe!(probes::consumed(self, inputs));
         outcome(inputs)

@@ -186,7 +186,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     /// assert_eq!(length, 4);
     /// # Ok::<(), asyncrt::Diagnostic>(())
     /// ```
-    #[cfg_attr(feature = "profile", track_caller)]
+    #[track_caller]
     pub fn promise<T: Send + Sync + 'env>(
         &'scope self,
     ) -> (ScopedPromise<'scope, T>, ScopedValue<'scope, T>) {
@@ -209,7 +209,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     ///   is left has been blocked here for a second or two. A call in the body itself, or inside a `join`
     ///   or a loop, is not ended so: it waits for a forgotten promise for ever.
     /// - Those of [`DeviceRef::wait`] that leave the inputs pending.
-    #[cfg_attr(feature = "profile", track_caller)]
+    #[cfg_attr(any(feature = "profile", debug_assertions), track_caller)]
     pub fn wait<I: ScopedInputs<'scope>>(&'scope self, inputs: I) -> Result<I::Values> {
         values::wait(self.store, Hold::hold(inputs, self.store))
     }

@@ -22,7 +22,7 @@ pub(crate) fn block(wait: &Wait, scheduler: impl Fn() -> Option<Arc<dyn Schedule
     probe!(let _pause = crate::probe::pause());
     let wait = &Wait {
         signal: wait.signal.clone(),
-        site: context::take_site(),
+        site: context::take_site().or(wait.site),
         ..*wait
     };
     let watchdog = Watchdog::new(wait, &scheduler);

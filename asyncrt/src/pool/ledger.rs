@@ -35,9 +35,10 @@ pub(crate) struct Activity {
     pub(super) started: usize,
     /// How many of the tasks' waits have got what they waited for. It wraps.
     pub(super) resumed: usize,
-    /// Whether there is any [`Hold`], and whether there is an imminent one that is not blocked.
+    /// Whether there is any [`Hold`] or a distant one, and how many imminent ones are not blocked.
     pub(super) held: bool,
-    pub(super) imminent: bool,
+    pub(super) distant: bool,
+    pub(super) imminent: usize,
 }
 
 /// Each scheduler keeps one under its lock.
@@ -107,7 +108,8 @@ impl Ledger {
         Activity {
             resumed: self.resumed,
             held: self.holds != [0; 2],
-            imminent: self.holds[Hold::Imminent as usize] > self.waiting_jobs,
+            distant: self.holds[Hold::Distant as usize] > 0,
+            imminent: self.holds[Hold::Imminent as usize].saturating_sub(self.waiting_jobs),
             ..Activity::default()
         }
     }

@@ -49,7 +49,7 @@ impl Notice {
         let activity = scheduler.activity();
         let counts = (activity.started, activity.resumed);
         let earlier = self.still.take().filter(|&(_, seen)| seen == counts);
-        if activity.running || activity.held {
+        if activity.running || activity.distant || activity.imminent > 0 {
             return;
         }
         let (since, _) = earlier.unwrap_or((now, counts));

@@ -1,17 +1,20 @@
 //! Threads for work that blocks outside the library, and so should not take a worker's place.
 
-use std::collections::BTreeMap;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::sync::Weak;
 
 use super::callback::{Callback, finish};
+use super::fairness::HAS_CLOCK;
 use super::ledger::{Activity, Hold, Ledger};
 use super::reserve::Reserve;
 use super::scheduler::{Accounts, PanicHandler, Scheduler};
 use super::threads::{ThreadConfig, Threads};
-use super::wait::DeviceId;
+use super::wait::{DeviceId, PATIENCE};
 use super::{closed, context, stack_size};
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
-use crate::sync::{Arc, Mutex, global};
+use crate::sync::{Arc, Instant, Mutex, global, has_passed};
 use crate::task::Runnable;
 
 pub(crate) struct Offload {
@@ -26,11 +29,36 @@ pub(crate) struct Offload {
 struct State {
     /// By serial number. A tree, so that a job that is withdrawn leaves nothing.
     queue: BTreeMap<u64, Callback>,
+    /// Those of them that other jobs have queued, and so may be waiting for.
+    children: BTreeSet<u64>,
     serial: u64,
     /// Threads that will look at the queue again.
     threads: usize,
     idle: Reserve,
     closed: bool,
+    /// Before this, no more threads start beyond the limit.
+    next_overdraft: Option<Instant>,
+}
+
+impl State {
+    fn remove(&mut self, serial: u64) -> Option<Callback> {
+        self.children.remove(&serial);
+        self.queue.remove(&serial)
+    }
+}
+
+/// Which job a thread takes, and what it does when there is none.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Duty {
+    /// The oldest; it waits for more.
+    Regular,
+    /// The newest child; it ends.
+    Overdraft,
+}
+
+std::thread_local! {
+    /// Whose thread this is. Loom's threads share one real thread, so there it is never set.
+    static OWNER: OnceCell<Weak<Offload>> = const { OnceCell::new() };
 }
 
 /// The means to withdraw one blocking job.
@@ -72,10 +100,8 @@ impl Offload {
         self.accounts.hold(Hold::Imminent);
         let mut state = self.state.lock();
         if !state.idle.call() && state.threads < self.limit {
-            let this = self.clone();
-            let body = move || context::running_as(this.id, || this.run_thread());
-            match self.threads.start(Some(state.threads), body) {
-                Ok(()) => state.threads += 1,
+            match self.start_thread(&mut state, Duty::Regular) {
+                Ok(()) => {}
                 // As at the limit, a thread that is busy now will come to it.
                 Err(_) if state.threads > 0 => {}
                 Err(error) => {
@@ -93,19 +119,58 @@ impl Offload {
         state.serial += 1;
         let serial = state.serial;
         state.queue.insert(serial, callback);
+        if Self::of_this_thread(self.id).is_some() {
+            state.children.insert(serial);
+        }
         Some(BlockingTicket {
             offload: Arc::downgrade(self),
             serial,
         })
     }
 
+    fn start_thread(self: &Arc<Self>, state: &mut State, duty: Duty) -> io::Result<()> {
+        let this = self.clone();
+        let body = move || context::running_as(this.id, || this.run_thread(duty));
+        self.threads.start(Some(state.threads), body)?;
+        state.threads += 1;
+        Ok(())
+    }
+
+    /// The blocking threads of `device`, if the caller is one of them.
+    pub(super) fn of_this_thread(device: DeviceId) -> Option<Arc<Self>> {
+        let owner = OWNER.try_with(|owner| owner.get()?.upgrade());
+        owner.ok()?.filter(|owner| owner.id == device)
+    }
+
+    /// Whether the device has nothing left to do but queued jobs, of which some are children. It also
+    /// gives what the device is doing.
+    pub(super) fn is_stuck(&self) -> (bool, Activity) {
+        let now = self.accounts.activity();
+        let state = self.state.lock();
+        let is_busy = now.running || now.queued || now.distant || now.imminent != state.queue.len();
+        (!is_busy && !state.children.is_empty(), now)
+    }
+
+    /// Starts a thread beyond the limit, at most once in each [`PATIENCE`]. The caller is a job.
+    pub(super) fn overdraw(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        if state.next_overdraft.is_none() || has_passed(state.next_overdraft) {
+            state.next_overdraft = Some(Instant::now() + PATIENCE);
+            // If none can start, the next stall tries again.
+            _ = self.start_thread(&mut state, Duty::Overdraft);
+        }
+    }
+
     fn call(&self, callback: Callback, turn: Result<()>) {
         finish(&*self.accounts, Hold::Imminent, || callback(turn));
     }
 
-    fn run_thread(&self) {
+    fn run_thread(self: &Arc<Self>, duty: Duty) {
+        if HAS_CLOCK {
+            OWNER.with(|owner| _ = owner.set(Arc::downgrade(self)));
+        }
         self.threads.started(None, &*self.accounts);
-        while let Some(callback) = self.await_job() {
+        while let Some(callback) = self.await_job(duty) {
             self.call(callback, Ok(()));
         }
         self.threads.stopping(None, &*self.accounts);
@@ -113,13 +178,17 @@ impl Offload {
     }
 
     /// Returns nothing when the thread should end.
-    fn await_job(&self) -> Option<Callback> {
+    fn await_job(&self, duty: Duty) -> Option<Callback> {
         let mut state = self.state.lock();
         loop {
-            if let Some((_, callback)) = state.queue.pop_first() {
-                return Some(callback);
+            let next = match duty {
+                Duty::Regular => state.queue.keys().next().copied(),
+                Duty::Overdraft => state.children.last().copied(),
+            };
+            if let Some(serial) = next {
+                return state.remove(serial);
             }
-            if state.closed {
+            if state.closed || duty == Duty::Overdraft {
                 break;
             }
             let wait = state.idle.enlist();
@@ -133,7 +202,7 @@ impl Offload {
         state.threads -= 1;
         // An emptied tree keeps its root.
         if state.queue.is_empty() {
-            state.queue = BTreeMap::new();
+            (state.queue, state.children) = Default::default();
         }
         None
     }
@@ -160,7 +229,7 @@ impl BlockingTicket {
         let Some(offload) = self.offload.upgrade() else {
             return;
         };
-        let callback = offload.state.lock().queue.remove(&self.serial);
+        let callback = offload.state.lock().remove(self.serial);
         if let Some(callback) = callback {
             let message = "the blocking task was cancelled before it started";
             offload.call(

@@ -10,6 +10,9 @@
 //! Neither is known to be a deadlock, as a thread that we cannot see may be about to complete the
 //! value. So such a wait looks at its device from time to time, and fails only once its device has not moved for
 //! [`PATIENCE`]. What follows from the same stall fails at once, or a long queue would take hours.
+//!
+//! Blocking jobs can stall in the same way, when all of their threads wait and jobs that they made are
+//! queued. Those waits do not fail: the device [overdraws](Offload::overdraw) its limit on threads.
 
 use std::cell::Cell;
 use std::iter;
@@ -18,6 +21,7 @@ use std::time::Duration;
 use super::context::{self, Call, Frame};
 use super::ledger::Activity;
 use super::notice::{self, Notice};
+use super::offload::Offload;
 use super::scheduler::Scheduler;
 use super::wait::{DeviceId, Mode, PATIENCE, Wait};
 use crate::diagnostic::{Diagnostic, ErrorKind};
@@ -77,6 +81,9 @@ pub(super) struct Watchdog<'a> {
     is_nested: bool,
     uncovered: Standstill,
     nested: Standstill,
+    /// The threads of the wait's device for blocking jobs, if this is one of them.
+    offload: Option<Arc<Offload>>,
+    jobs: Standstill,
     /// [`Activity::started`] at the last stall that this wait outlasted, and how many in a row had it.
     stalls: Cell<(usize, u32)>,
     interval: Cell<Duration>,
@@ -90,12 +97,15 @@ impl<'a> Watchdog<'a> {
     ) -> Self {
         // Without threads a wait that cannot end fails at once.
         let can_end = HAS_THREADS && wait.mode.reports_failure();
+        let is_endless = wait.deadline.is_none() || wait.polls;
         Self {
             wait,
             scheduler,
-            is_nested: can_end && wait.deadline.is_none() && context::with_call(|c| c.is_some()),
+            is_nested: can_end && is_endless && context::with_call(|c| c.is_some()),
             uncovered: Standstill::default(),
             nested: Standstill::default(),
+            offload: Offload::of_this_thread(wait.device).filter(|_| is_endless),
+            jobs: Standstill::default(),
             stalls: Cell::new((0, 0)),
             interval: Cell::new(FIRST_INTERVAL),
             notice: (notice::ENABLED && wait.site.is_some()).then(Notice::default),
@@ -106,6 +116,7 @@ impl<'a> Watchdog<'a> {
     pub(super) fn watched_wait(&self) -> Wait {
         let check: fn() -> _ = || context::with_call(|call| (call?.watchdog)());
         let watched = self.is_nested
+            || self.offload.is_some()
             || self.notice.is_some()
             || context::with_frame(|top| uncovered(top).is_some());
         Wait {
@@ -125,21 +136,30 @@ impl<'a> Watchdog<'a> {
         if self.is_nested {
             self.check_nested();
         }
+        if let Some(offload) = &self.offload {
+            let (stuck, now) = offload.is_stuck();
+            if self.jobs.is_final(self.wait.device, stuck, false, now) {
+                offload.overdraw();
+            }
+        }
         let notice = self.notice.as_ref();
         let notice = notice.and_then(|notice| notice.check(self.wait.device, self.scheduler));
         let interval = self
             .interval
             .replace(LONGEST_INTERVAL.min(2 * self.interval.get()));
         // The counts show whether the device has moved, so a standstill needs no look before its end.
-        let standstill = self.uncovered.time_left().or(self.nested.time_left());
-        let stall = (is_uncovered || self.is_nested).then(|| standstill.unwrap_or(interval));
+        let standstill = [&self.uncovered, &self.nested, &self.jobs]
+            .into_iter()
+            .find_map(Standstill::time_left);
+        let stall = (is_uncovered || self.is_nested || self.offload.is_some())
+            .then(|| standstill.unwrap_or(interval));
         stall.into_iter().chain(notice).min()
     }
 
     fn check_uncovered(&self, frame: &Frame<'_>, why: &Diagnostic) {
         let accounts = frame.runner.accounts();
         let now = accounts.activity();
-        let stuck = now.out_of_threads && !now.running && !now.imminent;
+        let stuck = now.out_of_threads && !now.running && now.imminent == 0;
         if !self
             .uncovered
             .is_final(frame.device, stuck, now.queued, now)
@@ -165,7 +185,12 @@ impl<'a> Watchdog<'a> {
     }
 
     fn check_nested(&self) {
-        let could_go_on = |call: &Call<'_>| call.wait.is_none_or(Wait::is_over);
+        // The look that a polling wait is due to take is one that we take too, if we poll.
+        let has_ended = |wait: &Wait| match wait.polls && self.wait.polls {
+            true => wait.signal.is_over(),
+            false => wait.is_over(),
+        };
+        let could_go_on = |call: &Call<'_>| call.wait.is_none_or(has_ended);
         let holds_up_another = context::with_call(|own| {
             iter::successors(own, |call| call.beneath)
                 .skip(1)

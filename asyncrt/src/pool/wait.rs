@@ -72,8 +72,10 @@ pub(crate) struct Wait {
     pub(crate) device: DeviceId,
     pub(crate) signal: Arc<Signal>,
     pub(crate) deadline: Option<Instant>,
+    /// Whether the caller only takes a look at the deadline, and then goes on waiting.
+    pub(crate) polls: bool,
     pub(crate) mode: Mode,
-    /// In a debug build, where the user made the call. It is set by `block`.
+    /// In a debug build, where the user made the call. `block` sets it from `blocking_at`.
     pub(crate) site: Option<Site>,
     /// Called before each sleep, with no lock held, and says how long the sleep may last. It is set
     /// by `block` on a wait that might never end by itself.
@@ -86,6 +88,7 @@ impl Wait {
             device,
             signal,
             deadline: None,
+            polls: false,
             mode,
             site: None,
             watchdog: None,

@@ -364,3 +364,55 @@ fn an_ordinary_input_arrives_although_its_own_device_runs_nothing() {
         assert_eq!(doubled.unwrap(), 42);
     });
 }
+
+#[test]
+fn a_wait_on_top_of_the_body_that_it_needs_fails_and_does_not_hang() {
+    watchdog(|| {
+        let device = asyncrt_tests::single_threaded();
+        let (started, task_started) = AsyncValueRef::promise(&device);
+        let outcome = OnceLock::new();
+        device.scope(|s| {
+            let ((promise, value), outcome) = (s.promise::<u32>(), &outcome);
+            s.spawn(move || {
+                started.emplace(());
+                _ = outcome.set(error_kind(s.wait(value)));
+            });
+            device.wait(&task_started).unwrap();
+            promise.emplace(1);
+        });
+        assert_eq!(outcome.get(), Some(&ErrorKind::Limit));
+    });
+}
+
+#[test]
+fn waits_on_top_of_one_another_outlast_a_slow_thread_outside() {
+    watchdog(|| {
+        let (device, seen) = (asyncrt_tests::single_threaded(), Counter::new());
+        let (promise, input) = AsyncValueRef::promise(&device);
+        thread::spawn(|| {
+            thread::sleep(Duration::from_millis(4500));
+            promise.emplace(1_u32);
+        });
+        device.scope(|s| {
+            for _ in 0..2 {
+                s.spawn(|| assert_eq!((s.wait(&input).ok(), seen.bump() < 3), (Some(&1), true)));
+            }
+        });
+        assert_eq!(seen.get(), 2);
+    });
+}
+
+#[test]
+fn a_dropped_promise_and_a_time_out_name_the_user_s_line() {
+    on_each_device(|device| {
+        let dropped = device.scope(|s| {
+            let (_, value) = s.promise::<u32>();
+            s.wait(value).unwrap_err()
+        });
+        let never = AsyncValueRef::<u32>::allocate(device);
+        let late = device.wait_timeout(&never, Duration::ZERO).unwrap_err();
+        for error in [dropped, late] {
+            assert_eq!(error.location().unwrap().file(), file!(), "{error}");
+        }
+    });
+}

@@ -203,3 +203,36 @@ fn block_on_with_no_thread_left_for_its_producer_panics_with_the_cause() {
         assert!(error.message().contains("no progress"), "{error}");
     });
 }
+
+#[test]
+#[cfg(debug_assertions)]
+fn a_debug_build_names_every_kind_of_wait_that_hangs() {
+    let output = alone_output(|| {
+        let ways: [fn(DeviceRef, AsyncValueRef<u32>) -> bool; 4] = [
+            |device, value| device.block_on(value).is_ok(),
+            |device, value| device.scope(|s| s.wait(value).is_ok()),
+            |device, value| device.wait_timeout(&value, Duration::MAX).is_ok(),
+            |device, value| {
+                let job = device.spawn_blocking(move || device.wait(&value).is_ok());
+                device.wait_owned(job).unwrap()
+            },
+        ];
+        thread::scope(|threads| {
+            let promises = ways.map(|way| {
+                let device = pool(1);
+                let (promise, value) = AsyncValueRef::promise(&device);
+                threads.spawn(move || assert!(way(*device, value)));
+                promise
+            });
+            thread::sleep(Duration::from_millis(7500));
+            promises.into_iter().for_each(|promise| promise.emplace(1));
+        });
+    });
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let count = |text: &str| stderr.matches(text).count();
+    let counts = (
+        count("asyncrt: every thread"),
+        count(&format!("1 at {}:", file!())),
+    );
+    assert_eq!(counts, (4, 5), "{stderr}");
+}

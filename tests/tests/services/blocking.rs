@@ -140,3 +140,43 @@ fn a_blocking_task_counts_as_running_and_its_unwanted_result_may_panic() {
         assert_eq!(error_kind(device.wait(&never)), ErrorKind::Panicked);
     });
 }
+
+#[test]
+fn jobs_that_wait_for_queued_jobs_finish_at_the_limit_on_threads() {
+    watchdog(|| {
+        let builder = CpuDevice::builder;
+        let kinds = [
+            builder().threads(2),
+            builder().single_threaded(),
+            builder().seeded(1),
+        ];
+        for kind in kinds {
+            let owner = kind.max_blocking_threads(1).build().unwrap();
+            let device = owner.handle();
+            let parent = device.try_spawn_blocking(move || {
+                let children: Vec<_> = (0..10).map(|n| device.spawn_blocking(move || n)).collect();
+                Ok(device.wait(&children)?.into_iter().sum::<u32>())
+            });
+            assert_eq!(device.wait_owned(parent).unwrap(), 45);
+        }
+    });
+}
+
+#[test]
+fn a_job_that_waits_for_a_busy_device_keeps_its_place() {
+    watchdog(|| {
+        let builder = CpuDevice::builder().threads(1).max_blocking_threads(1);
+        let (owner, log) = (builder.build().unwrap(), Log::new());
+        let (device, [first, second]) = (owner.handle(), [log.clone(), log.clone()]);
+        let pause = std::time::Duration::from_secs(2);
+        device.spawn_blocking(move || {
+            device
+                .wait(&device.spawn(move || thread::sleep(pause)))
+                .unwrap();
+            device.wait(&device.timer(pause).value()).unwrap();
+            first.push(1);
+        });
+        device.spawn_blocking(move || second.push(2));
+        assert_eq!(log.wait_for(2), [1, 2]);
+    });
+}

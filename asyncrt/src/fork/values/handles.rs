@@ -85,6 +85,7 @@ impl<T> fmt::Debug for ScopedValue<'_, T> {
 pub struct ScopedPromise<'scope, T> {
     store: &'scope Store,
     value: ScopedValue<'scope, T>,
+    made_at: crate::pool::Site,
     /// Invariant, so that it cannot be given a payload that lives too short a time.
     payload: PhantomData<*mut T>,
 }
@@ -97,6 +98,7 @@ unsafe impl<T: Send + Sync> Sync for ScopedPromise<'_, T> {}
 impl Store {
     /// # Safety
     /// `T` outlives the scope.
+    #[track_caller]
     pub(in crate::fork) unsafe fn new_promise<T: Send + Sync>(
         &self,
     ) -> (ScopedPromise<'_, T>, ScopedValue<'_, T>) {
@@ -105,6 +107,7 @@ impl Store {
         let promise = ScopedPromise {
             store: self,
             value,
+            made_at: std::panic::Location::caller(),
             payload: PhantomData,
         };
         (promise, value)
@@ -142,7 +145,7 @@ impl<T> Drop for ScopedPromise<'_, T> {
     fn drop(&mut self) {
         if !self.value.is_ready() {
             let why = "the value's promise was dropped unused";
-            let error = Diagnostic::of_kind(ErrorKind::Abandoned, why);
+            let error = Diagnostic::of_kind_at(ErrorKind::Abandoned, why, self.made_at);
             // SAFETY: `new_promise` had this store make the node, and the result is an error.
             unsafe { self.store.fulfil::<()>(self.value.node, Err(error)) };
         }

@@ -11,7 +11,7 @@ use super::inputs::Held;
 use super::node::Node;
 use super::store::{Store, nothing_left};
 use crate::diagnostic::Result;
-use crate::pool::{Mode, Signal, Wait, check_stack, context, observer};
+use crate::pool::{Mode, Signal, Site, Wait, check_stack, context, observer};
 use crate::probe::probe;
 use crate::sync::{HAS_THREADS, Instant, Relaxed};
 
@@ -24,7 +24,7 @@ const LATER: Duration = Duration::from_secs(2);
 /// steps for each node and input that it has run. So they cost no more than the job.
 const STEPS_PER_RUN: usize = 4;
 
-#[cfg_attr(feature = "profile", track_caller)]
+#[cfg_attr(any(feature = "profile", debug_assertions), track_caller)]
 pub(in crate::fork) fn wait<'s, H: Held<'s>>(store: &'s Store, held: H) -> Result<H::Values> {
     probe!(let addresses = |note: &mut dyn FnMut(usize)| held.visit(&mut |node| note(node.address())));
     let mut needed = Nodes::new();
@@ -35,7 +35,7 @@ pub(in crate::fork) fn wait<'s, H: Held<'s>>(store: &'s Store, held: H) -> Resul
     });
     if !needed.is_empty() {
         probe!(let _waiting = crate::probe::waiting(store.tasks.device(), addresses));
-        (store.wait_for(needed)).inspect_err(observer::met)?;
+        (store.wait_for(needed, crate::flow::site())).inspect_err(observer::met)?;
     }
     probe!(crate::probe::values::consumed(
         store.tasks.device(),
@@ -51,7 +51,7 @@ type Nodes<'s> = SmallVec<[Node<'s>; 8]>;
 
 impl Store {
     /// Waits until all of `needed` are ready.
-    fn wait_for<'s>(&'s self, mut needed: Nodes<'s>) -> Result<()> {
+    fn wait_for<'s>(&'s self, mut needed: Nodes<'s>, site: Option<Site>) -> Result<()> {
         check_stack()?;
         self.run_inputs(&mut needed);
         if needed.is_empty() {
@@ -63,7 +63,10 @@ impl Store {
         if device.spin_until(|| signal.is_set()) {
             return Ok(());
         }
-        let wait = Wait::new(device.id(), signal, Mode::Value);
+        let wait = Wait {
+            site,
+            ..Wait::new(device.id(), signal, Mode::Value)
+        };
         if !self.tasks.pause_directly() {
             return observer::unobserved(|| device.block(&wait));
         }
@@ -137,6 +140,7 @@ impl Store {
     /// Blocks a thread that counts as `stuck`.
     fn block_unless_stalled<'s>(&'s self, mut needed: Nodes<'s>, mut wait: Wait) -> Result<()> {
         let (mut last_look, mut interval) = (None, SOON);
+        wait.polls = true;
         while !wait.signal.is_set() {
             // Without threads, a wait that has no deadline fails as soon as it is stuck.
             wait.deadline = (HAS_THREADS || interval == SOON).then(|| Instant::now() + interval);

@@ -8,12 +8,7 @@ use crate::sync::HAS_THREADS;
 use crate::task::Runnable;
 
 impl DeviceRef {
-    /// Calls `callback` after `delay`, or with an error if the timer is cancelled or cannot be set.
-    pub(crate) fn set_alarm(self, delay: Duration, callback: Callback) -> Option<Alarm> {
-        self.set_timer(delay, Box::new(callback))
-    }
-
-    /// As `set_alarm`, for an action that can tell when it is no longer wanted.
+    /// Calls `action` after `delay`, or with an error if the timer is cancelled or cannot be set.
     pub(crate) fn set_timer(self, delay: Duration, action: Box<dyn OnDue>) -> Option<Alarm> {
         let Some(open) = table::enter(self.id()) else {
             Timers::refuse(self.id(), action);

@@ -1,12 +1,9 @@
 //! Tasks that are counted and cancelled together.
 
 use std::fmt;
-use std::future::poll_fn;
-use std::task::Waker;
-
-use smallvec::SmallVec;
 
 use super::demand::{Demand, Requester};
+use super::gather;
 use super::member::Members;
 use super::place::{Place, Shared};
 use super::run::calling_demand;
@@ -17,7 +14,7 @@ use crate::pool::{closed, observer};
 use crate::probe::probe;
 use crate::sync::Arc;
 use crate::task::{boxed_if_large, by_size};
-use crate::value::{AsyncValueRef, CountDown, Receiver};
+use crate::value::{AsyncValueRef, CountDown};
 
 /// Tasks that can be cancelled together, waited for together, and counted. Clones are one group.
 ///
@@ -133,6 +130,39 @@ impl TaskGroup {
         boxed_if_large!(f, inputs => self.after(inputs, |inputs| apply(inputs, f)))
     }
 
+    /// As [`DeviceRef::spawn_after_fail_fast`], as a member. Closing the device does not see a cycle
+    /// that passes through it: cancel the group.
+    #[cfg_attr(feature = "profile", track_caller)]
+    pub fn spawn_after_fail_fast<I, R>(
+        &self,
+        inputs: I,
+        f: impl FnOnce(I::Values<'_>) -> R + Send + 'static,
+    ) -> AsyncValueRef<R>
+    where
+        I: Inputs + 'static,
+        R: Send + Sync + 'static,
+    {
+        probe!(let _site = crate::probe::called_here(self.device()));
+        boxed_if_large!(f, inputs => {
+            self.join(inputs, gather::until_error, |all| apply(all, |values| Ok(f(values))))
+        })
+    }
+
+    /// As [`DeviceRef::try_spawn_after_fail_fast`], as a member.
+    #[cfg_attr(feature = "profile", track_caller)]
+    pub fn try_spawn_after_fail_fast<I, R>(
+        &self,
+        inputs: I,
+        f: impl FnOnce(I::Values<'_>) -> Result<R> + Send + 'static,
+    ) -> AsyncValueRef<R>
+    where
+        I: Inputs + 'static,
+        R: Send + Sync + 'static,
+    {
+        probe!(let _site = crate::probe::called_here(self.device()));
+        boxed_if_large!(f, inputs => self.join(inputs, gather::until_error, |all| apply(all, f)))
+    }
+
     /// As [`AsyncValueRef::map_owned`], as a member, and so on the group's device.
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn map_owned<T: Send + Sync + 'static, U: Send + Sync + 'static>(
@@ -219,7 +249,7 @@ impl TaskGroup {
 
     /// Wakes `waker` once `is_cancelled` holds for the caller, unless the result has been dropped by then.
     #[cfg(feature = "query")]
-    pub(crate) fn wake_on_cancel(&self, waker: Waker) -> impl Drop + use<> {
+    pub(crate) fn wake_on_cancel(&self, waker: std::task::Waker) -> impl Drop + use<> {
         enum Listening {
             Own(Arc<Members>, Option<crate::waits::Ticket>),
             Shared(Arc<Demand>),
@@ -312,34 +342,42 @@ impl TaskGroup {
         self.after(value, |value| unless_failed(value.into_payload(), f))
     }
 
-    /// A join cannot be withdrawn from its inputs, so this is a future with a receiver for each.
     fn after<I: Inputs + 'static, R: Send + Sync + 'static>(
         &self,
         inputs: I,
         compute: impl FnOnce(I) -> Result<R> + Send + 'static,
     ) -> AsyncValueRef<R> {
+        self.join(inputs, gather::all, compute)
+    }
+
+    /// A join cannot be withdrawn from its inputs, so this is a future that waits for them by `gather`.
+    fn join<I: Inputs + 'static, R: Send + Sync + 'static, G>(
+        &self,
+        inputs: I,
+        gather: impl FnOnce(HandleList) -> G,
+        compute: impl FnOnce(I) -> Result<R> + Send + 'static,
+    ) -> AsyncValueRef<R>
+    where
+        G: Future<Output = Result<HandleList>> + Send + 'static,
+    {
         let mut handles = HandleList::new();
         let shape = inputs.split(&mut handles);
-        // The handles are given up here and now, as a join's are, and not by the first poll.
-        let receive = |handle| Receiver::new(handle, Waker::noop());
-        let mut missing: SmallVec<[_; 2]> = handles.into_iter().map(receive).collect();
+        let gathered = gather(handles);
         self.start_future(async move {
-            let mut handles = HandleList::with_capacity(missing.len());
-            // The last input tends to be ready last, so this order saves waking for each.
-            while let Some(input) = missing.pop() {
-                handles.push(match input {
-                    Ok(mut receiver) => poll_fn(|cx| receiver.poll(cx.waker())).await,
-                    Err(ready) => ready,
-                });
-            }
-            probe!(handles.iter().for_each(|input| input.note_consumed()));
+            let handles = gathered.await;
+            probe!(
+                handles
+                    .iter()
+                    .flatten()
+                    .for_each(|input| input.note_consumed())
+            );
             // An input may have arrived after a `cancel` that came during this poll.
-            let turn = match observer::is_cancelled() {
+            let handles = match observer::is_cancelled() {
                 true => Err(Diagnostic::cancelled()),
-                false => Ok(()),
+                false => handles,
             };
-            unless_failed(turn, |()| {
-                compute(I::rejoin(shape, &mut handles.into_iter().rev()))
+            unless_failed(handles, |handles| {
+                compute(I::rejoin(shape, &mut handles.into_iter()))
             })
         })
     }

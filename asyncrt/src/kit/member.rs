@@ -121,6 +121,12 @@ impl Members {
         (done, self.total.load(Relaxed))
     }
 
+    /// Whether nobody can ask any more when the members end. It runs no code of the user's.
+    pub(super) fn is_unobserved(&self) -> bool {
+        let lists = self.lists.lock();
+        lists.disowned && lists.drained.iter().all(Promise::is_unobserved)
+    }
+
     fn is_drained(&self) -> bool {
         // ORDERING: Acquire meets the Release in `count_down`, for every member's value.
         self.unready.load(Acquire) == 0

@@ -67,6 +67,9 @@ use crate::waits::Node;
 /// A computation, of a memo or a [`OnceMap`](crate::OnceMap), is forgotten too if it waits for such a
 /// result, or has asked for it and ends later. The result may then reach it by any way, such as `map`.
 ///
+/// The memo keeps such a payload until a later computation or [`retain`](Self::retain) finds that
+/// nobody else does.
+///
 /// A plain payload does not say where it came from. So the memo cannot see a failure that a
 /// separately spawned task or a thread has swallowed. Nor can it follow a payload through `map` or
 /// its kin to a computation that was given the handle, and did not ask for the key itself.

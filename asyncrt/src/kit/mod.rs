@@ -7,6 +7,7 @@ mod cycles;
 mod demand;
 #[allow(unsafe_code)]
 mod frame;
+mod gather;
 mod group;
 mod handoff;
 mod index;

@@ -45,6 +45,11 @@ impl Place {
         }
     }
 
+    /// Whether its group could not tell if it ended now.
+    pub(super) fn is_unobserved(&self) -> bool {
+        matches!(self, Self::Own(membership) if membership.members().is_unobserved())
+    }
+
     /// Calls the member's closure, unless it is cancelled.
     #[inline]
     pub(super) fn run<R>(&self, f: impl FnOnce() -> Result<R>) -> Result<R> {

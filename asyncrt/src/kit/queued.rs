@@ -5,13 +5,15 @@ use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use super::TaskGroup;
+use super::place::Place;
 use crate::device::DeviceRef;
 use crate::diagnostic::{Result, unless_failed};
-use crate::pool::{Callback, Urgency};
+use crate::flow::is_in_future;
+use crate::pool::{Callback, OnDue, Urgency, closed};
 use crate::probe::probe;
 use crate::sync::{Arc, Mutex};
 use crate::task::{Runnable, catch};
-use crate::value::AsyncValueRef;
+use crate::value::{AsyncValueRef, CountDown, Promise};
 
 /// Takes a member out of its queue when the group wakes it.
 struct Withdrawal<W> {
@@ -27,6 +29,38 @@ impl<W: FnOnce() + Send + 'static> Wake for Withdrawal<W> {
             self.device
                 .submit(Runnable::new(withdraw), Urgency::Parallel);
         }
+    }
+}
+
+/// It counts its value as ready itself: a waiter that did so would make that value look wanted.
+struct MemberTimer {
+    promise: Promise<()>,
+    place: Place,
+    unready: Arc<dyn CountDown>,
+}
+
+impl OnDue for MemberTimer {
+    fn call(self: Box<Self>, turn: Result<()>) {
+        let Self {
+            promise,
+            place,
+            unready,
+        } = *self;
+        let result = turn.and_then(|()| place.run(|| Ok(())));
+        drop(place);
+        // A closed device's waiter may wait for the group to drain.
+        closed::defer(|| {
+            promise.complete(result);
+            unready.count_down();
+        });
+    }
+
+    fn is_unwanted(&self) -> bool {
+        self.promise.is_unobserved() && self.place.is_unobserved()
+    }
+
+    fn may_stay_pending(&self) -> bool {
+        !is_in_future()
     }
 }
 
@@ -74,7 +108,8 @@ impl TaskGroup {
         })
     }
 
-    /// The value of a [`DeviceRef::timer`] that is a member. Cancelling the group frees the timer.
+    /// The value of a [`DeviceRef::timer`] that is a member. Cancelling the group frees the timer, and
+    /// so does dropping both the group and the value.
     ///
     /// ```
     /// use asyncrt::{CpuDevice, ErrorKind, TaskGroup};
@@ -90,9 +125,19 @@ impl TaskGroup {
     #[must_use]
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn timer(&self, delay: Duration) -> AsyncValueRef<()> {
-        self.enqueue(self.device(), (), Box::new(|| Ok(())), |callback| {
-            let alarm = self.device().set_alarm(delay, callback)?;
-            Some(move || alarm.cancel())
+        let (promise, value) = AsyncValueRef::promise(self.device());
+        self.add_withdrawable(self.device(), |place, unready, is_listening| {
+            let timer = Box::new(MemberTimer {
+                promise,
+                place,
+                unready,
+            });
+            if is_listening.is_err() {
+                timer.call(is_listening);
+                return (value, None);
+            }
+            let alarm = self.device().set_timer(delay, timer);
+            (value, alarm.map(|alarm| move || alarm.cancel()))
         })
     }
 
@@ -106,17 +151,29 @@ impl TaskGroup {
         f: Box<impl FnOnce() -> Result<R> + Send + 'static>,
         queue: impl FnOnce(Callback) -> Option<W>,
     ) -> AsyncValueRef<R> {
+        self.add_withdrawable(device, |place, unready, is_listening| {
+            let (callback, value) = callback(device, (held, place), |(_, place)| place.run(f));
+            value.as_any().count_down_when_ready(unready);
+            if is_listening.is_err() {
+                callback(is_listening);
+                return (value, None);
+            }
+            (value, queue(callback))
+        })
+    }
+
+    /// Admits a member, which `start` queues unless it is given an error. That returns the member's
+    /// value, and how to take it out again.
+    fn add_withdrawable<R, W: FnOnce() + Send + 'static>(
+        &self,
+        device: DeviceRef,
+        start: impl FnOnce(Place, Arc<dyn CountDown>, Result<()>) -> (R, Option<W>),
+    ) -> R {
         let withdraw = Mutex::new(None);
         let withdrawal = Arc::new(Withdrawal { device, withdraw });
         let (mut place, unready) = self.admit();
         let is_listening = place.suspend(&Waker::from(withdrawal.clone()));
-        let (callback, value) = callback(device, (held, place), |(_, place)| place.run(f));
-        value.as_any().count_down_when_ready(unready);
-        if is_listening.is_err() {
-            callback(is_listening);
-            return value;
-        }
-        let withdraw = queue(callback);
+        let (value, withdraw) = start(place, unready, is_listening);
         *withdrawal.withdraw.lock() = withdraw;
         // A `cancel` that took the lock first found nothing there, but we see its flag.
         if self.is_cancelled() {

@@ -32,19 +32,11 @@ pub(crate) trait OnDue: Send {
     fn call(self: Box<Self>, turn: Result<()>);
 
     /// Whether nobody could tell if the timer were cancelled. It is asked under the timers' lock.
-    fn is_unwanted(&self) -> bool {
-        false
-    }
+    fn is_unwanted(&self) -> bool;
 
     /// See [`Timers::refuse`]. It is asked by the call that sets the timer.
     fn may_stay_pending(&self) -> bool {
         false
-    }
-}
-
-impl<F: FnOnce(Result<()>) + Send> OnDue for F {
-    fn call(self: Box<Self>, turn: Result<()>) {
-        self(turn);
     }
 }
 

@@ -296,3 +296,26 @@ fn a_long_chain_of_members_is_cancelled_on_a_small_stack() {
         }
     });
 }
+
+#[test]
+fn a_member_that_fails_fast_succeeds_fails_or_is_cancelled() {
+    asyncrt_tests::on_each_device(|device| {
+        let group = TaskGroup::new(device);
+        let (promise, slow) = AsyncValueRef::<u32>::promise(device);
+        let (ready, later) = (AsyncValueRef::create_ready(device, 1), device.spawn(|| 2));
+        let inputs = (later, ready.clone(), device.spawn(|| "three"));
+        let all = group.spawn_after_fail_fast(inputs, |(a, b, c)| format!("{a} {b} {c}"));
+        assert_eq!(device.wait_owned(all).unwrap(), "2 1 three");
+
+        let broken = device.try_spawn::<u32>(|| Err("broken".into()));
+        let failed = group.try_spawn_after_fail_fast([slow.clone(), broken], |_| Ok(0));
+        assert_eq!(device.wait(&failed).unwrap_err().message(), "broken");
+
+        let stale = group.spawn_after_fail_fast([ready, slow.clone()], |_| 0);
+        group.cancel();
+        device.wait(&group.drained()).unwrap();
+        assert_eq!(stale.diagnostic().unwrap().kind(), ErrorKind::Cancelled);
+        promise.emplace(0);
+        assert!(slow.is_unique());
+    });
+}

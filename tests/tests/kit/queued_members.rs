@@ -90,3 +90,40 @@ fn groups_whose_members_cancel_the_next_group_need_no_stack() {
         gate.open();
     });
 }
+
+#[test]
+fn a_timer_is_freed_once_neither_it_nor_its_group_can_be_seen() {
+    watchdog(|| {
+        let (device, hour) = (pool(1), Duration::from_secs(3600));
+        let kept_value = TaskGroup::new(&device).timer(hour);
+        let kept_group = TaskGroup::new(&device);
+        drop(kept_group.timer(hour));
+        let awaited = TaskGroup::new(&device);
+        drop(awaited.timer(hour));
+        let drained = awaited.drained();
+        drop(awaited);
+        for _ in 0..2000 {
+            drop(TaskGroup::new(&device).timer(hour));
+            assert!(device.stats().timers < 100);
+        }
+        asyncrt_tests::eventually("the rest are freed", || device.stats().timers == 3);
+        assert!(!kept_value.is_ready() && !drained.is_ready());
+        assert_eq!(kept_group.progress().done, 0);
+    });
+}
+
+#[test]
+fn closing_ends_a_waiter_that_always_sets_its_group_s_timer_again() {
+    fn tick(group: TaskGroup, ticks: asyncrt_tests::Counter) {
+        ticks.bump();
+        let timer = group.timer(Duration::from_millis(1));
+        timer.and_then_async(move |_| tick(group, ticks));
+    }
+    watchdog(|| {
+        let (device, ticks) = (pool(2), asyncrt_tests::Counter::new());
+        tick(TaskGroup::new(&device), ticks.clone());
+        ticks.wait_for(3);
+        device.shutdown().unwrap();
+        assert!(ticks.get() > 512, "a short run of timers is left alone");
+    });
+}

@@ -46,7 +46,12 @@ impl DeviceRef {
         let queue = queue.unwrap_or_default();
         queue.lock().push_back(task);
         let stand_in = move || {
-            let oldest = queue.lock().pop_front();
+            let mut tasks = queue.lock();
+            let (oldest, left) = (tasks.pop_front(), tasks.len());
+            if tasks.capacity() > 4 * left + 64 {
+                tasks.shrink_to(2 * left);
+            }
+            drop(tasks);
             context::run(oldest.expect("each stand-in was queued after a task"));
         };
         self.submit(Runnable::new(stand_in), Urgency::Parallel);

@@ -58,7 +58,7 @@ impl Handlers {
         }
     }
 
-    fn panicked(&self, panic: Panic) {
+    pub(crate) fn panicked(&self, panic: Panic) {
         let Some(handler) = &self.on_panic else {
             abort("a thread's handler panicked, and its pool has no `panic_handler`");
         };

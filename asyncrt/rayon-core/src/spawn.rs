@@ -75,6 +75,11 @@ pub(crate) fn detached(
     move || {
         let _keep_open = keep_open;
         if let Err(panic) = catch_unwind(AssertUnwindSafe(job)) {
+            // The handler may spawn, so it runs while the pool is still open.
+            let member = DeviceRef::current().and_then(Member::of);
+            if let Some(member) = member.filter(|member| member.handlers.on_panic.is_some()) {
+                return member.handlers.panicked(panic);
+            }
             if !DeviceRef::current().is_some_and(DeviceRef::has_panic_handler) {
                 abort("a spawned job panicked, and its pool has no `panic_handler`");
             }

@@ -318,3 +318,144 @@ fn a_trace_names_the_function_that_a_loop_is_in() {
             .contains("loop in rules::print_a_schedule")
     );
 }
+
+fn nap(millis: u64) {
+    thread::sleep(Duration::from_millis(millis));
+}
+
+/// Runs `half` on another thread, as the second half of a `join` that this one waits for.
+fn stolen(half: impl FnOnce() + Send) {
+    let started = Barrier::new(2);
+    rayon::join(|| started.wait(), || (started.wait(), half()));
+}
+
+#[test]
+#[ignore = "run by the test below"]
+fn deep_joins() {
+    fn deep(levels: u32) {
+        if levels > 0 {
+            rayon::join(|| deep(levels - 1), || nap(1));
+        }
+    }
+    let busy = thread::spawn(|| deep(900));
+    nap(50);
+    assert_eq!(rayon::scope(|_| rayon::current_thread_index()), Some(0));
+    busy.join().unwrap();
+}
+
+#[test]
+fn outside_work_has_an_index_while_deep_joins_keep_the_global_pool_busy() {
+    for variable in ["RAYON_NUM_THREADS", "RAYON_RS_NUM_CPUS"] {
+        let output = child("deep_joins", &[(variable, "1")]);
+        assert!(output.status.success(), "{output:?}");
+    }
+}
+
+#[test]
+fn the_jobs_of_a_broadcast_from_a_stolen_half_can_meet() {
+    watchdog(|| {
+        let (two, three) = (Barrier::new(2), Barrier::new(3));
+        pool(2).install(|| stolen(|| _ = rayon::broadcast(|_| two.wait())));
+        pool(3).install(|| stolen(|| stolen(|| _ = rayon::broadcast(|_| three.wait()))));
+    });
+}
+
+#[test]
+fn a_running_call_into_another_pool_does_not_let_a_stranger_under_its_lock() {
+    watchdog(|| {
+        let (a, b, lock, running) = (pool(1), pool(2), Mutex::new(0), Barrier::new(2));
+        let holder = || {
+            let mut held = lock.lock().unwrap();
+            b.install(|| (running.wait(), nap(200)));
+            *held += 1;
+        };
+        thread::scope(|threads| {
+            threads.spawn(|| a.install(holder));
+            running.wait();
+            assert_eq!(b.install(|| a.install(|| *lock.lock().unwrap())), 1);
+        });
+    });
+}
+
+#[test]
+fn a_scope_s_own_part_of_a_broadcast_runs_in_a_yield_or_an_inner_wait() {
+    watchdog(|| {
+        let (done, both) = (AtomicUsize::new(0), Barrier::new(2));
+        pool(1).scope(|scope| {
+            scope.spawn_broadcast(|_, _| done.store(1, SeqCst));
+            assert_eq!(rayon::yield_now(), Some(Yield::Executed));
+            assert_eq!(done.load(SeqCst), 1);
+        });
+        pool(2).scope(|scope| {
+            scope.spawn_broadcast(|_, _| _ = both.wait());
+            assert_eq!(rayon::broadcast(|context| context.index()), [0, 1]);
+        });
+    });
+}
+
+#[test]
+fn a_yield_runs_one_job_of_a_scope() {
+    watchdog(|| {
+        let ran = AtomicUsize::new(0);
+        pool(1).scope(|scope| {
+            (0..3).for_each(|_| scope.spawn(|_| _ = ran.fetch_add(1, SeqCst)));
+            for expected in 1..=3 {
+                assert_eq!(rayon::yield_now(), Some(Yield::Executed));
+                assert_eq!(ran.load(SeqCst), expected);
+            }
+        });
+    });
+}
+
+#[test]
+fn jobs_have_indices_after_the_thread_that_built_the_pool_has_ended() {
+    watchdog(|| {
+        let build = || {
+            ThreadPoolBuilder::new()
+                .num_threads(2)
+                .use_current_thread()
+                .build()
+        };
+        let (pool, indices) = (thread::spawn(build).join().unwrap(), Indices::default());
+        let check = |_| (nap(1), indices.check()).1;
+        pool.unwrap()
+            .install(|| (0..100).into_par_iter().for_each(check));
+    });
+}
+
+#[test]
+fn a_scoped_pool_ends_after_its_builder_ran_a_broadcast_while_it_waited() {
+    watchdog(|| {
+        let builder = ThreadPoolBuilder::new().num_threads(2).use_current_thread();
+        let ran = AtomicUsize::new(0);
+        let count = || _ = rayon::broadcast(|_| ran.fetch_add(1, SeqCst));
+        let ended =
+            builder.build_scoped(|thread| thread.run(), |pool| pool.install(|| stolen(count)));
+        assert!(ended.is_ok() && ran.load(SeqCst) == 2);
+    });
+}
+
+#[test]
+fn a_panic_handler_may_spawn_after_the_pool_s_handle_has_gone() {
+    watchdog(|| {
+        let ((send, handled), (release, released)) = (channel(), channel::<()>());
+        let handler = move |panic: Box<dyn std::any::Any + Send>| {
+            let attempt = *panic.downcast::<u8>().unwrap();
+            if attempt == 1 {
+                rayon::spawn(|| resume_unwind(Box::new(2_u8)));
+            }
+            send.send(attempt).unwrap();
+        };
+        let builder = ThreadPoolBuilder::new().num_threads(1);
+        builder
+            .panic_handler(handler)
+            .build()
+            .unwrap()
+            .spawn(move || {
+                _ = released.recv();
+                resume_unwind(Box::new(1_u8));
+            });
+        drop(release);
+        assert_eq!(Vec::from_iter(handled.iter().take(2)), [1, 2]);
+    });
+}

@@ -1,8 +1,9 @@
 //! Telling a device's workers apart.
 
 use super::{DeviceRef, table};
-use crate::pool::{Pool, Worker, context};
+use crate::pool::{Pool, Urgency, Worker, context};
 use crate::sync::Arc;
+use crate::task::Runnable;
 
 impl DeviceRef {
     /// On one of this device's workers: its index, below [`parallelism`](Self::parallelism).
@@ -75,24 +76,36 @@ impl DeviceRef {
     /// If there is no such worker. A device on a host's pool has none.
     #[track_caller]
     pub fn add_task_on(self, worker: usize, task: impl FnOnce() + Send + 'static) {
+        self.queue_of(worker)(self.bare_task(task));
+    }
+
+    /// What gives one task to `worker`. It may panic, so call it before making the task.
+    #[track_caller]
+    pub(crate) fn queue_of(self, worker: usize) -> impl FnOnce(Runnable) {
         // Either this pass or our being awake as a worker keeps the pool from finishing. But a worker
         // that was started late can run its start hook in a pool that has finished already.
         let open = table::enter(self.id());
         let own_pool = context::with_worker(self.id(), |own| Some(own?.pool().clone()));
-        let (count, pool): (_, Option<Arc<Pool>>) = match (&open, own_pool) {
-            (None, Some(_)) if self.core().is_none() => return self.add_task(task),
-            (_, Some(pool)) => (pool.worker_count().max(1), Some(pool)),
-            (Some(open), None) => (open.workers, open.scheduler.clone().as_pool()),
-            (None, None) => return self.add_task(task),
+        let workers: Option<(_, Option<Arc<Pool>>)> = match (&open, own_pool) {
+            (None, Some(_)) if self.core().is_none() => None,
+            (_, Some(pool)) => Some((pool.worker_count().max(1), Some(pool))),
+            (Some(open), None) => Some((open.workers, open.scheduler.clone().as_pool())),
+            (None, None) => None,
         };
-        assert!(
-            worker < count,
-            "`add_task_on` was given worker {worker}, and the device has {count} workers of its \
-             own; pass a lower index, or use `add_task`"
-        );
-        match pool.filter(|pool| pool.has_workers()) {
-            Some(pool) => pool.submit_to(worker, self.bare_task(task)),
-            None => self.submit_shared(self.bare_task(task)),
+        if let Some((count, _)) = workers {
+            assert!(
+                worker < count,
+                "`add_task_on` was given worker {worker}, and the device has {count} workers of its \
+                 own; pass a lower index, or use `add_task`"
+            );
+        }
+        move |task| {
+            match workers {
+                Some((_, Some(pool))) if pool.has_workers() => pool.submit_to(worker, task),
+                Some(_) => self.submit_shared(task),
+                None => self.submit(task, Urgency::Parallel),
+            }
+            drop(open);
         }
     }
 }

@@ -14,9 +14,11 @@ use crate::sync::{Arc, Instant, Mutex, global};
 /// How often a call that is still queued looks for a cycle.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 
+/// A blocked call, after the device of the worker that made it.
+type Call = (DeviceId, Arc<Tasks>);
+
 global! {
-    /// The blocked calls, each with the device of the worker that made it.
-    static CALLS: Mutex<Vec<(DeviceId, Arc<Tasks>)>> = Mutex::new(Vec::new());
+    static CALLS: Mutex<Vec<Call>> = Mutex::new(Vec::new());
 }
 
 /// Blocks a worker of `from`, which waits for `call` on another device.
@@ -30,19 +32,24 @@ pub(super) fn block_across(from: DeviceId, call: &Arc<Tasks>, mut wait: Wait) {
 
     let mut calls = CALLS.lock();
     calls.retain(|(_, other)| !Arc::ptr_eq(other, call));
-    let in_cycle = |(device, other): &&(DeviceId, Arc<Tasks>)| {
-        *device == call.device().id() && leads_to(&calls, other.device().id(), from)
+    if !(queued && call.has_queued()) {
+        return;
+    }
+    // A call that is running is part of no cycle that we can see, and its caller may hold a lock.
+    let stuck: Vec<_> = calls
+        .iter()
+        .filter(|(_, it)| it.helpers_are_blocked())
+        .collect();
+    let in_cycle = |(device, other): &&&Call| {
+        *device == call.device().id() && leads_to(&stuck, other.device().id(), from)
     };
-    if let Some((_, other)) = (queued && call.has_queued())
-        .then(|| calls.iter().find(in_cycle))
-        .flatten()
-    {
+    if let Some((_, other)) = stuck.iter().find(in_cycle) {
         other.send_to_owner(call.clone());
     }
 }
 
 /// Whether `start` is `goal`, or has a worker whose call leads there.
-fn leads_to(calls: &[(DeviceId, Arc<Tasks>)], start: DeviceId, goal: DeviceId) -> bool {
+fn leads_to(calls: &[&Call], start: DeviceId, goal: DeviceId) -> bool {
     let (mut reached, mut next) = (vec![start], 0);
     while let Some(&device) = reached.get(next) {
         next += 1;

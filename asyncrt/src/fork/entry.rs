@@ -172,8 +172,12 @@ impl DeviceRef {
     }
 
     /// Runs a scope on a thread that is [`inside`](Self::inside) the device.
-    pub(super) fn scope_here<'env, R>(self, body: impl FnOnce(&Spawner<'env>) -> R) -> R {
-        let options = (self, SpawnOrder::Lifo, Owner::Works);
+    pub(super) fn scope_here<'env, R>(
+        self,
+        owner: Owner,
+        body: impl FnOnce(&Spawner<'env>) -> R,
+    ) -> R {
+        let options = (self, SpawnOrder::Lifo, owner);
         Spawner::run(options, body, |_, wait| block_for_forks(wait))
     }
 

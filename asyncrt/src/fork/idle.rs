@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use crate::device::DeviceRef;
-use crate::pool::forks::{Forker, Theft};
+use crate::pool::forks::{Branch, Forker, Theft};
 use crate::pool::{Mode, Signal, Wait, context};
 use crate::probe::probe;
 use crate::sync::{Arc, Instant, spin_for};
@@ -25,10 +25,22 @@ const BLOCK_AFTER: Duration = Duration::from_millis(8);
 /// What the threads that run a frame's parts are doing.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Parts {
-    /// Some worker is running one, and may fork or block without telling us.
-    Running,
+    /// Some worker is running one, and may fork or block without telling us. If one is in a pinned
+    /// task, this has its scope: such tasks often wait for one another, at a barrier that we cannot see.
+    Running { pinned: Option<usize> },
     /// None is: whatever lets the frame go on will wake it.
     Blocked,
+}
+
+impl Parts {
+    pub(super) fn of<'a>(mut threads: impl Iterator<Item = &'a Branch> + Clone) -> Self {
+        match threads.clone().all(Branch::is_blocked) {
+            true => Self::Blocked,
+            false => Self::Running {
+                pinned: threads.find_map(Branch::redeeming),
+            },
+        }
+    }
 }
 
 /// One stretch of having nothing to do.
@@ -68,7 +80,10 @@ impl Idle {
                 Some(ticket) => ticket.redeem(false),
                 None => block(wait),
             },
-            (Some(forker), Parts::Running) => {
+            (Some(forker), Parts::Running { pinned }) => {
+                if let Some(ticket) = pinned.and_then(|scope| forker.take_pinned_of(scope)) {
+                    return ticket.redeem(false);
+                }
                 let nap = (self.slept / NAP_DIVISOR).clamp(SPIN, LONGEST_NAP);
                 let deadline = Some(Instant::now() + nap);
                 self.slept += nap;
@@ -101,10 +116,7 @@ pub(crate) fn wait_for_thief(owner: &Forker, theft: &Theft) {
             idle = Idle::default();
         } else if !idle.spin(|| theft.is_done() || thief.has_work()) {
             let signal = Signal::new(1);
-            let parts = match thief.is_blocked() {
-                true => Parts::Blocked,
-                false => Parts::Running,
-            };
+            let parts = Parts::of(std::iter::once(&thief));
             if theft.wake_when_done(&signal) {
                 idle.sleep(device, signal, parts, block_for_forks);
             }

@@ -172,7 +172,7 @@ impl DeviceRef {
         self.shuffle(&mut halves);
         let [first, second] = halves;
         self.with_task_stack(|| {
-            self.scope_here(|spawner| {
+            self.scope_here(super::scope::Owner::WorksInPlace, |spawner| {
                 spawner.spawn(|_| second());
                 first();
             });

@@ -32,6 +32,8 @@ pub(super) struct Call<'a> {
     pub(super) wait: Option<&'a Wait>,
     /// See [`Wait::watchdog`].
     pub(super) watchdog: &'a dyn Fn() -> Option<Duration>,
+    /// Whether the one task that it ran was a ticket that found nothing to do.
+    pub(super) ran_nothing: Cell<bool>,
     pub(super) beneath: Option<&'a Call<'a>>,
 }
 
@@ -218,6 +220,7 @@ pub(super) fn in_call<R>(
         let call = Call {
             wait,
             watchdog,
+            ran_nothing: Cell::new(false),
             beneath,
         };
         CONTEXT.with(|context| {
@@ -253,6 +256,16 @@ impl CallId {
     pub(crate) fn is_inside(self, earlier: Self) -> bool {
         self.thread == earlier.thread && self.call != earlier.call
     }
+}
+
+/// Whether the innermost [`Call`] is a worker's that runs one task and returns.
+pub(crate) fn is_running_one_task() -> bool {
+    worker_device() != DeviceId::NONE && with_call(|call| call.is_some_and(|it| it.wait.is_none()))
+}
+
+/// See [`Call::ran_nothing`].
+pub(crate) fn note_empty_ticket() {
+    with_call(|call| call.map(|call| call.ran_nothing.set(true)));
 }
 
 /// Gives `f` the innermost [`Call`].

@@ -192,6 +192,34 @@ impl Injector {
             bump(&self.taken);
             return task;
         }
+        let oldest = self.oldest(&mut backlog)?;
+        // SAFETY: the backlog owns its nodes and we hold its lock. This one is unlinked on the next
+        // line, so it is read only once.
+        let node = unsafe { oldest.read() };
+        backlog.oldest = node.next;
+        // ORDERING: Relaxed, as for `has_work`.
+        let has_more = !node.next.is_null() || !backlog.ahead.is_empty();
+        self.has_backlog.store(has_more, Relaxed);
+        bump(&self.taken);
+        drop(backlog);
+        // SAFETY: `push` allocated it with this layout, no list leads to it, and its contents have moved out.
+        unsafe { slab::free(oldest.cast(), Layout::new::<Node>()) };
+        Some(node.task)
+    }
+
+    /// As `pop`, if the oldest task is spent. The second queue must not be in use.
+    pub(super) fn pop_spent(&self) -> Option<Runnable> {
+        let mut backlog = self.has_work().then(|| self.backlog.lock())?;
+        let oldest = self.oldest(&mut backlog)?;
+        // ORDERING: Relaxed, as for `has_work`.
+        self.has_backlog.store(true, Relaxed);
+        // SAFETY: the backlog owns its nodes, and we hold its lock while we borrow this one.
+        let is_spent = unsafe { oldest.as_ref() }.task.is_spent();
+        is_spent.then(|| self.pop_locked(backlog))?
+    }
+
+    /// The first node of the backlog, which it refills if need be. The caller then sets `has_backlog`.
+    fn oldest(&self, backlog: &mut Backlog) -> Option<NonNull<Node>> {
         if backlog.oldest.is_null() {
             bump(&self.refills);
             // ORDERING: Acquire meets the Release compare-and-swap in `push`.
@@ -206,18 +234,6 @@ impl Injector {
                 (backlog.oldest, stack) = (stack, ptr::with_exposed_provenance_mut(older.addr()));
             }
         }
-        let oldest = NonNull::new(backlog.oldest)?;
-        // SAFETY: the backlog owns its nodes and we hold its lock. This one is unlinked on the next
-        // line, so it is read only once.
-        let node = unsafe { oldest.read() };
-        backlog.oldest = node.next;
-        // ORDERING: Relaxed, as for `has_work`.
-        let has_more = !node.next.is_null() || !backlog.ahead.is_empty();
-        self.has_backlog.store(has_more, Relaxed);
-        bump(&self.taken);
-        drop(backlog);
-        // SAFETY: `push` allocated it with this layout, no list leads to it, and its contents have moved out.
-        unsafe { slab::free(oldest.cast(), Layout::new::<Node>()) };
-        Some(node.task)
+        NonNull::new(backlog.oldest)
     }
 }

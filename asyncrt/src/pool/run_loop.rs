@@ -99,25 +99,32 @@ impl Worker {
     /// Runs one task or fork on top of the caller, and returns whether there was one. Unless `steal`,
     /// it takes only from this worker's own lane.
     pub(crate) fn run_one(&self, steal: bool) -> bool {
+        iter::from_fn(|| self.take_one(steal)).any(|work| {
+            self.lane.counters.tasks.bump();
+            let is_spent = matches!(&work, Work::Runnable(task) if task.is_spent());
+            let run = || match work {
+                Work::Runnable(task) => context::run(task),
+                Work::Fork(fork) => fork.run(self.forker()),
+            };
+            context::in_call(None, &|| None, || {
+                self.with_task_stack(run);
+                !is_spent && context::with_call(|call| call.is_some_and(|it| !it.ran_nothing.get()))
+            })
+        })
+    }
+
+    fn take_one(&self, steal: bool) -> Option<Work> {
         let own = self.deque.pop().map(Work::Runnable);
         let own = own.or_else(|| self.forker().steal(&self.lane.forks, 0).map(Work::Fork));
         let own = own.or_else(|| self.take_mail().map(Work::Runnable));
+        let own = own.or_else(|| self.forker().steal_pinned().map(Work::Fork));
         // A task is stolen only once it has been seen twice.
         let any = || {
             self.take_submitted()
                 .map(Work::Runnable)
                 .or_else(|| (0..2).find_map(|_| self.steal()))
         };
-        let Some(work) = own.or_else(|| steal.then(any)?) else {
-            return false;
-        };
-        self.lane.counters.tasks.bump();
-        let run = || match work {
-            Work::Runnable(task) => context::run(task),
-            Work::Fork(fork) => fork.run(self.forker()),
-        };
-        context::in_call(None, &|| None, || self.with_task_stack(run));
-        true
+        own.or_else(|| steal.then(any)?)
     }
 
     pub(crate) fn has_own_work(&self) -> bool {

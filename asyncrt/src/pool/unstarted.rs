@@ -7,7 +7,8 @@ use crate::stack;
 use crate::sync::Arc;
 
 /// Until it runs it counts as neither awake nor asleep, so the other workers do the pool's work. If
-/// it is dropped, spare threads take its place and its mail. The pool does not finish while it
+/// it is dropped, spare threads take its place and its mail; with `workers_only` the other workers do, if
+/// any are left. The pool does not finish while it
 /// has mail.
 pub(crate) struct Unstarted(Option<Worker>);
 
@@ -59,12 +60,13 @@ impl Unstarted {
     pub(crate) fn enter<R>(&self, f: impl FnOnce() -> R) -> R {
         let worker = self.worker();
         /// Holds the worker's index, unless an enclosing call is the one that made it present.
-        struct Leave<'a>(&'a Pool, Option<usize>);
+        struct Leave<'a>(&'a Worker, Option<usize>);
         impl Drop for Leave<'_> {
             fn drop(&mut self) {
-                let mut state = self.0.state.lock();
+                self.0.drop_spent_mail();
+                let mut state = self.0.pool.state.lock();
                 state.absent.extend(self.1);
-                self.0.leave(&mut state);
+                self.0.pool.leave(&mut state);
             }
         }
         let mut state = worker.pool.state.lock();
@@ -75,7 +77,7 @@ impl Unstarted {
         let was_absent = state.note_present(self.index());
         worker.pool.arrive(&mut state);
         drop(state);
-        let _leave = Leave(&worker.pool, was_absent.then_some(self.index()));
+        let _leave = Leave(worker, was_absent.then_some(self.index()));
         worker.enter(f)
     }
 }
@@ -85,8 +87,11 @@ impl Drop for Unstarted {
         if let Some(worker) = &self.0 {
             let mut state = worker.pool.state.lock();
             state.note_present(worker.lane.index);
-            state.spares.blocked += 1;
             state.abandoned.push(worker.lane.index);
+            let others_are_left = state.abandoned.len() < worker.pool.workers.len();
+            if !(worker.pool.threads.config.workers_only && others_are_left) {
+                state.spares.blocked += 1;
+            }
             worker.pool.forward_abandoned_mail(&mut state, &worker.lane);
         }
     }

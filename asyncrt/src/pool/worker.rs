@@ -279,6 +279,13 @@ impl Worker {
         self.pool.took_mail(self.lane.mail.pop())
     }
 
+    /// Discards the oldest mail for as long as it is spent.
+    pub(crate) fn drop_spent_mail(&self) {
+        while let Some(task) = self.pool.took_mail(self.lane.mail.pop_spent()) {
+            _ = task.run();
+        }
+    }
+
     pub(super) fn take_submitted(&self) -> Option<Runnable> {
         self.in_turn(|| self.take_mail(), || self.pool.injector.pop())
     }

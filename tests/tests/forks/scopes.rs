@@ -138,3 +138,31 @@ fn a_waiting_frame_never_runs_a_task_of_the_scope_around_it() {
         }
     });
 }
+
+#[test]
+fn a_waiting_frame_that_runs_a_pinned_task_runs_none_of_its_scope_s_others() {
+    asyncrt_tests::watchdog(|| {
+        let (device, stolen) = (asyncrt_tests::pool(2), asyncrt_tests::Gate::new());
+        let (promise, pinned_ran) = asyncrt::AsyncValueRef::promise(&device);
+        let (lock, owner) = (std::sync::Mutex::new(0), std::sync::OnceLock::new());
+        let count = || {
+            assert!(owner.get() != Some(&std::thread::current().id()) || lock.try_lock().is_ok());
+        };
+        device.install(|| {
+            device.scope_in_place(asyncrt::SpawnOrder::Lifo, |spawner| {
+                let _held = lock.lock().unwrap();
+                owner.get_or_init(|| std::thread::current().id());
+                let spawn = || {
+                    stolen.wait();
+                    spawner.spawn_on(device.worker_index().unwrap(), |_| promise.emplace(()));
+                    (0..50).for_each(|_| spawner.spawn(|_| count()));
+                };
+                let block = || {
+                    stolen.open();
+                    device.wait(&pinned_ran).unwrap();
+                };
+                device.join(spawn, block);
+            });
+        });
+    });
+}

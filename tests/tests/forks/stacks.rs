@@ -104,3 +104,17 @@ fn scopes_loops_and_joins_recurse_deeply_on_every_kind_of_device() {
         assert_eq!(in_bodies(host.handle(), 10_000), 10_000);
     });
 }
+
+#[test]
+fn a_broadcast_that_a_waiting_frame_runs_has_the_promised_stack() {
+    watchdog(|| {
+        let builder = CpuDevice::builder().threads(2).stack_size(PROMISED);
+        let (device, stolen) = (builder.build().unwrap(), Gate::new());
+        let broadcast = || {
+            stolen.open();
+            device.broadcast(|_| has_promised_stack()).len()
+        };
+        let fork = || device.join(|| stolen.wait(), broadcast).1;
+        assert_eq!(device.install(|| stacker::grow(PROMISED / 4, fork)), 2);
+    });
+}

@@ -37,7 +37,11 @@ pub(super) fn run<R: Send + Sync>(
         node,
     };
     let shared = &run;
-    device.inside(|| device.scope_here(|spawner| shared.start(spawner)));
+    device.inside(|| {
+        device.scope_here(crate::fork::scope::Owner::Works, |spawner| {
+            shared.start(spawner)
+        })
+    });
     // The results are the vector's from here on, even if dropping the closure panics.
     run.missing.clear();
     // SAFETY: the scope has returned, so no node panicked and nothing was cut off. The graph has no

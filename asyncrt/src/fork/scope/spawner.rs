@@ -72,10 +72,10 @@ impl<'env> Spawner<'env> {
     }
 
     /// Spawns a task that only the worker with that [index](DeviceRef::worker_index) may run, after
-    /// those given to it earlier.
+    /// those that this scope gave it earlier.
     ///
     /// A worker that is waiting for forks of its own runs it too, but only once the threads that run
-    /// those are blocked, since they may be waiting for this task. That is the one case in which a
+    /// those are blocked or in such a task of the same scope, since they may be waiting for this task. That is the one case in which a
     /// waiting frame runs work that is not its own. On a device without workers of its own, this is
     /// [`spawn`](Self::spawn).
     ///

@@ -109,7 +109,10 @@ pub(crate) struct ForkStack {
     /// ORDERING: Relaxed, as it only decides how another thread sleeps.
     polling: AtomicBool,
     /// Tickets that only this stack's worker may redeem.
-    pinned: Tickets,
+    pub(super) pinned: Tickets,
+    /// The scope of the pinned ticket that the owner is redeeming, or 0.
+    /// ORDERING: Relaxed, and hidden from loom. Others poll it, and only compare it.
+    redeeming: std::sync::atomic::AtomicUsize,
     /// What ends the owner's wait for forks, so that it looks at `pinned`.
     sleeper: Mutex<Option<Arc<Signal>>>,
     /// Whether an [`Ownership`] exists.
@@ -134,6 +137,7 @@ impl ForkStack {
             blocked: AtomicBool::new(false),
             polling: AtomicBool::new(false),
             pinned: Tickets::new(),
+            redeeming: 0.into(),
             sleeper: Mutex::new(None),
             owned: AtomicBool::new(false),
             origins: std::array::from_fn(|_| AtomicPtr::new(ptr::null_mut())),
@@ -200,6 +204,13 @@ impl ForkStack {
         }
     }
 
+    /// For this stack's worker: runs `f`, a pinned task of `scope`. It must not unwind.
+    pub(crate) fn redeeming(&self, scope: usize, f: impl FnOnce()) {
+        let outer = self.redeeming.swap(scope, Relaxed);
+        f();
+        self.redeeming.store(outer, Relaxed);
+    }
+
     /// Takes a pinned ticket back, and returns whether it was still there.
     pub(crate) fn unpin(&self, ticket: &Arc<dyn Ticket>) -> bool {
         self.pinned.withdraw(ticket)
@@ -223,6 +234,11 @@ impl Branch {
     /// Whether its thread is blocked until something wakes it.
     pub(crate) fn is_blocked(&self) -> bool {
         self.stack.blocked.load(Relaxed) && !self.stack.polling.load(Relaxed)
+    }
+
+    /// The scope whose pinned task its thread is in, if any.
+    pub(crate) fn redeeming(&self) -> Option<usize> {
+        Some(self.stack.redeeming.load(Relaxed)).filter(|&scope| scope != 0)
     }
 
     /// Offers the ticket of the scope that this branch was [opened](Forker::open_scope) for.
@@ -325,6 +341,11 @@ impl Forker {
     /// Says whether the blocking calls that follow are short, so that others keep watching us.
     pub(crate) fn set_polling(&self, polling: bool) {
         self.stack.polling.store(polling, Relaxed);
+    }
+
+    /// Takes the oldest ticket of `scope` that is pinned to this worker.
+    pub(crate) fn take_pinned_of(&self, scope: usize) -> Option<Arc<dyn Ticket>> {
+        self.stack.pinned.take_of(scope)
     }
 
     /// Takes the oldest ticket that is pinned to this worker. If there is none, the next sets

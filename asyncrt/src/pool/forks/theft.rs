@@ -150,6 +150,12 @@ impl Forker {
             .or_else(|| self.steal_fork(&branch.stack, branch.depth))
     }
 
+    /// Takes the oldest ticket that is pinned to this worker.
+    pub(crate) fn steal_pinned(&self) -> Option<Stolen> {
+        let (ticket, may_leave) = (self.stack.pinned.take_from(0)?, true);
+        Some(Stolen(Prize::Ticket { ticket, may_leave }))
+    }
+
     fn steal_ticket(victim: &ForkStack, level: usize, may_leave: bool) -> Option<Stolen> {
         let ticket = victim.tickets.take_from(level)?;
         Some(Stolen(Prize::Ticket { ticket, may_leave }))

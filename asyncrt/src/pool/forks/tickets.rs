@@ -8,6 +8,9 @@ pub(crate) trait Ticket: Send + Sync {
     /// Runs some of the scope's tasks, if any are left. It does not unwind. `may_leave` says that
     /// the thread has other duties, and should return to them when work from outside is queued.
     fn redeem(self: Arc<Self>, may_leave: bool);
+
+    /// The address of the scope.
+    fn scope(&self) -> usize;
 }
 
 /// Tickets by rising level, and in the order of posting within a level.
@@ -55,6 +58,11 @@ impl Tickets {
     pub(crate) fn withdraw(&self, ticket: &Arc<dyn Ticket>) -> bool {
         self.remove(|list| list.iter().position(|entry| Arc::ptr_eq(&entry.1, ticket)))
             .is_some()
+    }
+
+    /// Takes the first ticket of the scope at that address.
+    pub(crate) fn take_of(&self, scope: usize) -> Option<Arc<dyn Ticket>> {
+        self.remove(|list| list.iter().position(|entry| entry.1.scope() == scope))
     }
 
     fn remove(

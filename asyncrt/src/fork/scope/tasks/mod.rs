@@ -46,7 +46,7 @@ pub(super) type Panic = Box<dyn Any + Send>;
 pub(in crate::fork) enum Owner {
     /// It runs tasks. It must be running as the device.
     Works,
-    /// The same, for `scope_in_place`, whose tasks may be rayon's jobs.
+    /// The same, for `scope_in_place` and `join`, whose tasks may be rayon's jobs.
     WorksInPlace,
     /// It leaves them to the device's own threads.
     Waits {
@@ -207,6 +207,11 @@ impl Tasks {
         if queue.push(job, &self.busy, &self.owners_queue) {
             self.announce();
         }
+    }
+
+    /// Whether no helper can go on: each is blocked, if there is any.
+    pub(in crate::fork) fn helpers_are_blocked(&self) -> bool {
+        (self.state.lock().helpers.iter().flatten()).all(Branch::is_blocked)
     }
 
     pub(super) fn is_owner(&self, worker: usize) -> bool {

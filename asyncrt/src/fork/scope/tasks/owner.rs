@@ -101,10 +101,7 @@ impl Tasks {
         let signal = Signal::new(1);
         let mut state = self.state.lock();
         state.sleeper = Some(signal.clone());
-        let parts = match state.helpers.iter().flatten().all(Branch::is_blocked) {
-            true => Parts::Blocked,
-            false => Parts::Running,
-        };
+        let parts = Parts::of(state.helpers.iter().flatten());
         drop(state);
         let works = self.owner.works();
         self.asleep.store(works, Relaxed);

@@ -83,22 +83,31 @@ impl Tasks {
         }
     }
 
-    /// Runs a task that was kept out of the queues, and gives up the unit that was held for it.
+    /// Runs a task that was kept out of the queues, and gives up the unit that was held for it. It runs
+    /// no other, since the caller may be a frame that waits for something else.
     pub(in crate::fork::scope) fn run_held(&self, job: Job) {
         self.as_helper(|origin| {
             let index = self.choose_queue();
-            inherit(origin, || self.drain(index, Some(job), false));
+            let run = || self.at(index, Some(self.fork_depth()), || self.run_job(job));
+            inherit(origin, run);
+            self.queue(index).leave(&self.busy);
             self.release();
         });
     }
 }
 
 impl Ticket for Tasks {
+    fn scope(&self) -> usize {
+        ptr::from_ref(self).addr()
+    }
+
     fn redeem(self: Arc<Self>, may_leave: bool) {
         self.offered.store(false, Relaxed);
         // ORDERING: pairs with the fence in `announce`.
         fence(SeqCst);
-        if self.has_queued() {
+        if !self.has_queued() {
+            may_leave.then(context::note_empty_ticket);
+        } else {
             self.as_helper(|origin| {
                 // An owner that only waits has no use for its queue once the body has returned.
                 let vacant = !self.owner.works() && self.busy.units() == 1;

@@ -15,26 +15,28 @@ const STEAL_PERIOD: Duration = Duration::from_micros(2);
 
 impl Tasks {
     #[inline]
-    fn run_job(&self, job: Job) {
+    pub(super) fn run_job(&self, job: Job) {
         let number = job.number;
         if let Err(panic) = catch_unwind(AssertUnwindSafe(|| job.run())) {
             self.keep_panic(number, panic);
         }
     }
 
-    /// Runs `first`, and then the tasks of queue `index`. Returns false if it stopped early for
-    /// work from outside. The caller has a unit.
+    /// Runs `first`, and then the tasks of queue `index`. Returns false if it stopped early, for
+    /// work from outside or for a caller that yields. The caller has a unit.
     pub(super) fn drain(&self, index: usize, mut first: Option<Job>, may_leave: bool) -> bool {
         let queue = self.queue(index);
         let pop = || {
             let draw = self.seeded.then(|| self.device.pick(1 << 30)).flatten();
             queue.pop(self.order, draw, &self.busy)
         };
+        let only_one = may_leave && context::is_running_one_task();
         self.at(index, Some(self.fork_depth()), || {
             while let Some(job) = first.take().or_else(pop) {
                 self.run_job(job);
-                if context::let_outside_work_start_in_scope(self.owner != Owner::Works) && may_leave
-                {
+                let others_wait =
+                    context::let_outside_work_start_in_scope(self.owner != Owner::Works);
+                if (others_wait && may_leave) || only_one {
                     queue.leave(&self.busy);
                     return false;
                 }

@@ -27,6 +27,19 @@ impl Task {
         Self(task::Runnable::new(work))
     }
 
+    /// A task that says that it has nothing left to do.
+    pub fn spent() -> Self {
+        struct Spent;
+        impl task::Job for Spent {
+            fn run(self) {}
+
+            fn is_spent(&self) -> bool {
+                true
+            }
+        }
+        Self(task::Runnable::new(Spent))
+    }
+
     pub fn run(self) {
         assert!(self.0.run().is_none(), "a closure has no successor");
     }
@@ -89,6 +102,10 @@ impl Injector {
 
     pub fn pop(&self) -> Option<Task> {
         self.0.pop().map(Task)
+    }
+
+    pub fn pop_spent(&self) -> Option<Task> {
+        self.0.pop_spent().map(Task)
     }
 }
 

@@ -88,3 +88,24 @@ fn push_ahead_and_push_against_pops() {
         assert_eq!(popped + drain(&injector), 3);
     });
 }
+
+/// Looking at the oldest task must not hide one that is not spent.
+#[test]
+fn pushes_against_discarding_spent_tasks() {
+    exhaustive(|| {
+        let injector = Injector::new();
+        let push_both = || {
+            injector.push(Task::spent());
+            push(&injector);
+        };
+        let discard = || {
+            std::iter::from_fn(|| injector.pop_spent())
+                .map(Task::run)
+                .count()
+        };
+        let ((), discarded) = race(push_both, discard);
+        note(["kept", "discarded"][discarded]);
+        assert_eq!(discarded + drain(&injector), 2);
+    })
+    .reaches(["kept", "discarded"]);
+}

@@ -394,6 +394,16 @@ fn an_ordinary_input_against_the_end() {
     });
 }
 
+/// The completer may wake the scope's waker before the scope has stored its receiver.
+#[test]
+fn an_ordinary_input_against_its_admission() {
+    bounded(3, || {
+        let (producer, value) = crate::fixtures::pending();
+        let consume = || closed_device().scope(|s| s.wait(value).map(Data::get).unwrap());
+        assert_eq!(race(consume, || producer.emplace(Data::new(7))).0, 7);
+    });
+}
+
 #[test]
 fn scope_on_two_workers() {
     bounded(1, || {

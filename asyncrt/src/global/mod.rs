@@ -165,7 +165,7 @@ impl DeviceBuilder {
             builder.jobserver = environment::jobserver();
         }
         #[cfg(feature = "jobserver")]
-        if builder.jobserver.is_some() {
+        if cfg!(unix) && builder.jobserver.is_some() {
             return_tokens_at_exit();
         }
         let device = builder.open(spawn)?;
@@ -179,6 +179,7 @@ impl DeviceBuilder {
 }
 
 /// The global device never closes, and a token that its process takes along is lost to the whole build.
+/// It is not for Windows, where a DLL's exit handlers run once the other threads have been killed.
 #[cfg(feature = "jobserver")]
 fn return_tokens_at_exit() {
     static PROCESS: OnceLock<u32> = OnceLock::new();

@@ -52,7 +52,7 @@ impl State {
 enum Duty {
     /// The oldest; it waits for more.
     Regular,
-    /// The newest child; it ends.
+    /// The newest child, or the oldest job once it is within the limit; it ends.
     Overdraft,
 }
 
@@ -182,8 +182,8 @@ impl Offload {
         let mut state = self.state.lock();
         loop {
             let next = match duty {
-                Duty::Regular => state.queue.keys().next().copied(),
-                Duty::Overdraft => state.children.last().copied(),
+                Duty::Overdraft if state.threads > self.limit => state.children.last().copied(),
+                _ => state.queue.keys().next().copied(),
             };
             if let Some(serial) = next {
                 return state.remove(serial);

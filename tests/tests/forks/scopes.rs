@@ -166,3 +166,31 @@ fn a_waiting_frame_that_runs_a_pinned_task_runs_none_of_its_scope_s_others() {
         });
     });
 }
+
+#[test]
+fn a_chain_of_pinned_tasks_starves_neither_its_scope_nor_outside_work() {
+    use asyncrt_tests::Gate;
+    fn again<'env>(spawner: &asyncrt::Spawner<'env>, gates: &'env [Gate; 3]) {
+        if !gates[0].is_open() {
+            gates[0].open();
+            spawner.spawn(|_| gates[1].open());
+        }
+        if !gates.iter().all(Gate::is_open) {
+            spawner.spawn_on(0, |spawner| again(spawner, gates));
+        }
+    }
+    asyncrt_tests::watchdog(|| {
+        let (owner, gates) = (asyncrt_tests::pool(1), [(); 3].map(|()| Gate::new()));
+        let (device, outside) = (owner.handle(), gates.clone());
+        std::thread::spawn(move || {
+            outside[0].wait();
+            device.add_task(move || outside[2].open());
+        });
+        device.install(|| {
+            device.scope_in_place(asyncrt::SpawnOrder::Lifo, |spawner| {
+                spawner.spawn_on(0, |spawner| again(spawner, &gates));
+            });
+        });
+        assert!(gates.iter().all(Gate::is_open));
+    });
+}

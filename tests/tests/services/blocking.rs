@@ -180,3 +180,27 @@ fn a_job_that_waits_for_a_busy_device_keeps_its_place() {
         assert_eq!(log.wait_for(2), [1, 2]);
     });
 }
+
+#[test]
+fn a_thread_beyond_the_limit_that_outlasts_the_others_takes_their_jobs() {
+    watchdog(|| {
+        let builder = CpuDevice::builder().threads(1).max_blocking_threads(1);
+        let (owner, end) = (builder.build().unwrap(), Gate::new());
+        let (device, held) = (owner.handle(), end.clone());
+        let parent = device.spawn_blocking(move || {
+            let (promise, started) = AsyncValueRef::promise(device);
+            device.spawn_blocking(move || {
+                promise.emplace(());
+                held.wait();
+            });
+            device.wait(&started).is_ok()
+        });
+        assert!(device.wait_owned(parent).unwrap());
+        eventually("the first thread retires", || {
+            device.stats().blocking_threads == 1
+        });
+        let later = device.spawn_blocking(|| 7);
+        end.open();
+        assert_eq!(device.wait_owned(later).unwrap(), 7);
+    });
+}

@@ -70,17 +70,17 @@ impl Tasks {
     }
 
     fn help(&self) -> bool {
-        if let Some(ticket) = self.inbox.take_from(0) {
+        let redeemed = self.inbox.take_from(0).is_some_and(|ticket| {
             DeviceRef::from_id(self.owners_device).with_task_stack(|| ticket.redeem(false));
-            return true;
+            true
+        });
+        // Also after a ticket, since each may bring another.
+        if self.owner.works() && self.has_queued() {
+            let work = || self.work(0, false, Origin::current());
+            return self.device.with_task_stack(work) || redeemed;
         }
-        if !self.owner.works() {
-            return false;
-        }
-        if self.has_queued() {
-            return self
-                .device
-                .with_task_stack(|| self.work(0, false, Origin::current()));
+        if redeemed || !self.owner.works() {
+            return redeemed;
         }
         context::with_forker(self.device.id(), |forker| {
             let Some(forker) = forker else { return false };

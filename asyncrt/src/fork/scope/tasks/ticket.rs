@@ -14,7 +14,7 @@
 
 use std::{iter, ptr};
 
-use super::Tasks;
+use super::{Owner, Tasks};
 use crate::diagnostic::abort_on_unwind;
 use crate::fork::origin::inherit;
 use crate::fork::scope::job::Job;
@@ -90,6 +90,7 @@ impl Tasks {
             let index = self.choose_queue();
             let run = || self.at(index, Some(self.fork_depth()), || self.run_job(job));
             inherit(origin, run);
+            context::let_outside_work_start_in_scope(self.owner != Owner::Works);
             self.queue(index).leave(&self.busy);
             self.release();
         });
@@ -127,7 +128,9 @@ struct QueuedTicket(Arc<Tasks>);
 
 impl task::Job for QueuedTicket {
     fn run(self) {
-        self.0.redeem(true);
+        // A spent one is also run in passing, by a task that only clears it away.
+        let is_own_task = !self.is_spent();
+        self.0.redeem(is_own_task);
     }
 
     fn is_spent(&self) -> bool {

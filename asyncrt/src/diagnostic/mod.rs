@@ -212,8 +212,8 @@ impl Diagnostic {
         }
     }
 
-    /// Adds a note after any others. Clones are unchanged, so it copies the list if there are any. To add
-    /// one at each step of a long chain, make the earlier error a note of a new one.
+    /// Adds a note after any others. Clones are unchanged, so a shared list is copied first. To add
+    /// a note at each step of a long chain, make the earlier error a note of a new one.
     #[must_use]
     #[track_caller]
     pub fn with_note(mut self, note: impl Into<Diagnostic>) -> Self {

@@ -237,7 +237,10 @@ impl Consumer for Race {
 impl Stage {
     /// One that has a winner is left to its task, which may drop a payload.
     fn is_unwanted(&self) -> bool {
-        matches!(self, Self::Running(Running { finish: Finish::First(result), winner: None, .. }) if result.is_unobserved())
+        let Self::Running(Running { finish, winner, .. }) = self else {
+            return false;
+        };
+        winner.is_none() && matches!(finish, Finish::First(result) if result.is_unobserved())
     }
 }
 

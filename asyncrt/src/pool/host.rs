@@ -11,9 +11,9 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::time::Duration;
 
+use super::background::run_in_background;
 use super::lane::WorkerStats;
 use super::ledger::{Activity, Ledger};
-use super::offload::run_in_background;
 use super::scheduler::{Accounts, PanicHandler, Runner, Scheduler};
 use super::signal::Signal;
 use super::threads::ThreadConfig;

@@ -9,6 +9,7 @@
 // Queues, and the event that a thread sleeps on.
 #[allow(unsafe_code)]
 pub(crate) mod deque;
+mod fairness;
 #[allow(unsafe_code)]
 pub(crate) mod forks;
 #[allow(unsafe_code)]
@@ -20,7 +21,6 @@ mod wait;
 
 // What every scheduler is made of.
 mod callback;
-mod fairness;
 pub(crate) mod grace;
 mod lane;
 mod ledger;
@@ -38,7 +38,7 @@ mod spares;
 mod tokens;
 mod worker;
 
-// The calling thread, how it blocks, and the timers that it may have to fire meanwhile.
+// The calling thread, how it blocks, and the timers and blocking jobs that it may have to tend meanwhile.
 mod block;
 pub(crate) mod closed;
 #[allow(unsafe_code)]
@@ -46,24 +46,26 @@ pub(crate) mod context;
 mod notice;
 #[allow(unsafe_code)]
 pub(crate) mod observer;
+mod offload;
 mod stall;
 pub(crate) mod threadless;
 mod timers;
 
 // The schedulers, and the threads beside them.
+mod background;
 mod host;
-mod offload;
 mod run_loop;
 mod seeded;
 mod unstarted;
 mod work_stealing;
 
+pub(crate) use background::run_in_background;
 pub(crate) use block::{block, block_for_thread, check_stack};
 pub(crate) use callback::Callback;
 pub(crate) use host::Host;
 pub use host::{Task, WorkQueue};
 pub use lane::WorkerStats;
-pub(crate) use offload::{BlockingTicket, Offload, run_in_background};
+pub(crate) use offload::{BlockingTicket, Offload};
 pub use per_thread::PerThread;
 pub(crate) use scheduler::Scheduler;
 pub(crate) use seeded::Seeded;

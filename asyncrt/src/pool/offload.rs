@@ -7,15 +7,14 @@ use std::sync::Weak;
 
 use super::callback::{Callback, finish};
 use super::fairness::HAS_CLOCK;
-use super::ledger::{Activity, Hold, Ledger};
+use super::ledger::{Activity, Hold};
 use super::reserve::Reserve;
-use super::scheduler::{Accounts, PanicHandler, Scheduler};
+use super::scheduler::{Accounts, Scheduler};
 use super::threads::{ThreadConfig, Threads};
 use super::wait::{DeviceId, PATIENCE};
-use super::{closed, context, stack_size};
+use super::{context, stack_size};
 use crate::diagnostic::{Diagnostic, ErrorKind, Result};
-use crate::sync::{Arc, Instant, Mutex, global, has_passed};
-use crate::task::Runnable;
+use crate::sync::{Arc, Instant, Mutex, has_passed};
 
 pub(crate) struct Offload {
     id: DeviceId,
@@ -80,7 +79,7 @@ impl Offload {
         Self::with_accounts(id, scheduler, config, limit)
     }
 
-    fn with_accounts(
+    pub(super) fn with_accounts(
         id: DeviceId,
         accounts: Arc<dyn Accounts + Send + Sync>,
         config: ThreadConfig,
@@ -238,43 +237,4 @@ impl BlockingTicket {
             );
         }
     }
-}
-
-/// The accounts of threads that work for closed devices, which have no ledger left.
-struct NoLedger;
-
-impl Accounts for NoLedger {
-    fn update(&self, _: &mut dyn FnMut(&mut Ledger)) {}
-
-    fn panic_handler(&self) -> Option<&PanicHandler> {
-        None
-    }
-
-    fn activity(&self) -> Activity {
-        Activity::default()
-    }
-}
-
-global! {
-    static BACKGROUND: Arc<Offload> = {
-        let config = ThreadConfig {
-            name: "asyncrt-closed".into(),
-            detached: true,
-            ..ThreadConfig::default()
-        };
-        Offload::with_accounts(DeviceId::NONE, Arc::new(NoLedger), config, 512)
-    };
-}
-
-/// Runs a closed device's task on a thread that the whole process shares; or on the caller's, if no
-/// thread can start.
-pub(crate) fn run_in_background(device: DeviceId, task: Runnable) {
-    // A model must end with all its threads, and an idle one would never retire.
-    if cfg!(loom) {
-        return closed::run(device, task);
-    }
-    BACKGROUND.submit(Box::new(move |turn| match turn {
-        Ok(()) => closed::run_alone(device, task),
-        Err(_) => closed::run(device, task),
-    }));
 }

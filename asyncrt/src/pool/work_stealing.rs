@@ -3,10 +3,10 @@
 use std::any::Any;
 use std::io;
 
+use super::background::run_in_background;
 use super::fairness::{HAS_CLOCK, PERIOD};
 use super::handover::Role;
 use super::lane::WorkerStats;
-use super::offload::run_in_background;
 use super::scheduler::{Accounts, Scheduler};
 use super::shared::Pool;
 use super::signal::Signal;

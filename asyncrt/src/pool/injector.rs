@@ -208,7 +208,7 @@ impl Injector {
     }
 
     /// As `pop`, if the oldest task is spent. The second queue must not be in use.
-    pub(super) fn pop_spent(&self) -> Option<Runnable> {
+    pub(crate) fn pop_spent(&self) -> Option<Runnable> {
         let mut backlog = self.has_work().then(|| self.backlog.lock())?;
         let oldest = self.oldest(&mut backlog)?;
         // ORDERING: Relaxed, as for `has_work`.

@@ -77,7 +77,7 @@ fn above_a_stolen_fork(forker: &Forker, stack: &ForkStack, inside: impl FnOnce()
 
 #[test]
 fn private_fork_against_a_thief_that_makes_it_public() {
-    bounded(4, || {
+    exhaustive(|| {
         let stack = ForkStack::new();
         let forker = Forker::new(&stack);
         above_a_stolen_fork(&forker, &stack, || {

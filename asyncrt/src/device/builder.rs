@@ -250,9 +250,10 @@ impl DeviceBuilder {
     /// Blocking threads and callers from outside the pool take no token, and a device that is not a
     /// pool ignores `client`.
     ///
-    /// Drop the device before the process exits, or tokens may be lost. If the jobserver fails, the
-    /// device asks for no more tokens, and [`shutdown`](CpuDevice::shutdown) says why. On Unix the
-    /// `jobserver` crate takes over `SIGUSR1`, to interrupt its thread.
+    /// Drop the device before the process exits, or tokens may be lost; the global device gives its own
+    /// back at exit, on Unix. If the jobserver fails, the device asks for no more tokens, and
+    /// [`shutdown`](CpuDevice::shutdown) says why. On Unix the `jobserver` crate takes over `SIGUSR1`,
+    /// to interrupt its thread.
     ///
     /// ```
     /// // Under `make`, the client comes from `jobserver::Client::from_env`.

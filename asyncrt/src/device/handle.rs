@@ -44,7 +44,8 @@ impl DeviceRef {
         table::is_open(self.0)
     }
 
-    /// How many tasks the device runs at once: 1 if it is single-threaded, seeded or shut down.
+    /// How many tasks the device runs at once: 1 if it is single-threaded, seeded or shut down. While
+    /// long loops or scopes hold every worker, spare threads may run outside work beyond that.
     #[must_use]
     #[inline]
     pub fn parallelism(self) -> usize {

@@ -256,8 +256,8 @@ impl Diagnostic {
         &self.0.links.notes
     }
 
-    /// The place given to [`at`](Self::at), or else the Rust code that made the error. A caught
-    /// panic and a cycle of computations have no Rust location.
+    /// The place given to [`at`](Self::at), or else the Rust code that made the error. A cycle of
+    /// computations has no Rust location. Nor has a caught panic, except that of a keyed computation.
     #[must_use]
     pub fn location(&self) -> Option<&Location> {
         self.input_location().or(self.0.caller.as_ref())

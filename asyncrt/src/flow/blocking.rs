@@ -13,9 +13,9 @@ impl DeviceRef {
     ///
     /// Threads start on demand, on every kind of device, and end after a second with nothing to do.
     /// Past [`max_blocking_threads`](crate::DeviceBuilder::max_blocking_threads), tasks wait their
-    /// turn in order. If there is no thread and none can start, the value is a
-    /// [`Limit`](crate::ErrorKind::Limit) error. A closed device runs `f` on the calling thread, and on
-    /// a target without threads it is an ordinary task.
+    /// turn in order, but for the one stall that is described there. If there is no thread and none can
+    /// start, the value is a [`Limit`](crate::ErrorKind::Limit) error. A closed device runs `f` on the
+    /// calling thread, and on a target without threads it is an ordinary task.
     ///
     /// The task counts as running until it returns, even while it is in `wait`. So dropping the
     /// device waits for it, and interrupts neither it nor the waiters that it runs if it ends after

@@ -223,9 +223,10 @@ impl DeviceRef {
     /// can be had, and neither a kept panic nor a shutdown interrupts it.
     ///
     /// # Panics
-    /// If it would otherwise hang for lack of a thread. On a device without threads, that is when the
-    /// future needs a task that is blocked further down the caller's own stack. On others, it is when
-    /// tasks have been queued for some seconds with every thread blocked and no spare to be had.
+    /// If it seems to hang for lack of a thread, even if a thread outside the device would have woken
+    /// it later. In a task of a single-threaded or closed device, that is when a call beneath it could go
+    /// on and the device has made no progress for 1.5 seconds. On others, it is when tasks have been
+    /// queued for some seconds with every thread blocked and no spare to be had.
     #[cfg_attr(any(feature = "profile", debug_assertions), track_caller)]
     pub fn block_on<F: IntoFuture>(self, future: F) -> F::Output {
         probe!(let _waiting = crate::value::probes::waiting(self, &()));

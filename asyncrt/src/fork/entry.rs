@@ -44,8 +44,9 @@ impl DeviceRef {
     ///
     /// On one of the device's threads it is a plain call. From outside, `f` moves to a worker, and
     /// waits its turn if all are busy. A worker of another device runs nothing meanwhile but what `f`
-    /// sends back to that device, so pools may install into one another. A device that is
-    /// single-threaded, closed or a host's runs `f` on the calling thread.
+    /// sends back to that device, so pools may install into one another. As a last resort it also runs
+    /// a [`spawn_on`](Spawner::spawn_on) task, or an `install` that is stuck in a cycle of full pools.
+    /// A device that is single-threaded, closed or a host's runs `f` on the calling thread.
     ///
     /// ```
     /// use asyncrt::{CpuDevice, DeviceRef};
@@ -96,8 +97,8 @@ impl DeviceRef {
     ///
     /// # Panics
     /// If `f` or a task does, once all have ended. The panic that resumes is `f`'s, or else that of
-    /// the task that was spawned first. Of tasks that different threads spawned side by side, either
-    /// may count as the first.
+    /// the task that was spawned first. Of tasks that different threads spawned, either may count as
+    /// the first, unless one descends from the other.
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn scope<'env, R: Send>(
         self,
@@ -128,7 +129,7 @@ impl DeviceRef {
     ///
     /// # Panics
     /// If `body` or a task does, once all have ended. The panic that resumes is `body`'s, or else
-    /// that of the task that was spawned first.
+    /// that of the task that was spawned first, in the sense of [`scope`](Self::scope).
     #[cfg_attr(feature = "profile", track_caller)]
     pub fn scope_in_place<'env, R>(
         self,

@@ -146,7 +146,8 @@ impl<K, V> OnceMap<K, V> {
     /// # Errors
     /// - The error of the key's computation, or [`Panicked`](ErrorKind::Panicked) for its panic.
     /// - [`Cycle`](ErrorKind::Cycle), if it depends on itself.
-    /// - [`Limit`](ErrorKind::Limit), past [`max_depth`](Self::max_depth).
+    /// - [`Limit`](ErrorKind::Limit), past [`max_depth`](Self::max_depth), or if a task that waits
+    ///   further down this thread's stack is computing the key.
     /// - The error that has already ended the calling computation. A spawned task that its `wait` runs
     ///   in place counts as a part of it.
     #[inline]

@@ -32,6 +32,8 @@ impl<'db> Db<'db> {
     /// - [`Cancelled`](crate::ErrorKind::Cancelled), if an edit or the read's group stopped the read.
     /// - [`Limit`](crate::ErrorKind::Limit), if queries nest deeper than
     ///   [`max_depth`](super::DatabaseBuilder::max_depth), or the system refuses more stack.
+    /// - `Cancelled`, `Limit` or [`TimedOut`](crate::ErrorKind::TimedOut), if the query returns one
+    ///   itself, or an error that has one as a cause or a note.
     /// - A difference that [`verify`](super::DatabaseBuilder::verify) has found.
     #[inline]
     pub fn get<K, V, Q>(&self, query: &'static Query<K, V>, key: &Q) -> Result<&'db V>

@@ -75,9 +75,8 @@ impl<'env> Spawner<'env> {
     /// those that this scope gave it earlier.
     ///
     /// A worker that is waiting for forks of its own runs it too, but only once the threads that run
-    /// those are blocked or in such a task of the same scope, since they may be waiting for this task. That is the one case in which a
-    /// waiting frame runs work that is not its own. On a device without workers of its own, this is
-    /// [`spawn`](Self::spawn).
+    /// those are blocked or in such a task of the same scope, since they may be waiting for this task.
+    /// On a device without workers of its own, this is [`spawn`](Self::spawn).
     ///
     /// ```
     /// use std::sync::OnceLock;

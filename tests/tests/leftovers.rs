@@ -142,6 +142,7 @@ fn nested_races_that_nobody_wants_leave_their_inputs() {
         let give_up = |_| drop((0..32).fold(never.clone(), nest));
         (0..100).for_each(give_up);
         let grown = growth(|| (0..3000).for_each(give_up));
-        assert!(grown <= 2 * SLACK, "{grown} bytes");
+        // Each of 16 lists may keep its last chain or two. All of the chains would take tens of MiB.
+        assert!(grown <= SLACK + (1 << 20), "{grown} bytes");
     });
 }

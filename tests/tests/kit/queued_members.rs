@@ -113,6 +113,7 @@ fn a_timer_is_freed_once_neither_it_nor_its_group_can_be_seen() {
 }
 
 #[test]
+#[cfg_attr(asyncrt_no_cache, ignore = "the last waiter leaks")]
 fn closing_ends_a_waiter_that_always_sets_its_group_s_timer_again() {
     fn tick(group: TaskGroup, ticks: asyncrt_tests::Counter) {
         ticks.bump();

@@ -146,6 +146,11 @@ pub(crate) fn spawn_thread(
         let why = "this target has no threads; leave the kind of device to `CpuDevice::new()`";
         return Err(io::Error::new(io::ErrorKind::Unsupported, why));
     }
+    // On a 32-bit target the thread may start all the same, without such a stack.
+    if isize::try_from(stack_size).is_err() {
+        let why = "no stack can be that large; lower `stack_size`";
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, why));
+    }
     std::thread::Builder::new()
         .name(name)
         .stack_size(stack_size)

@@ -40,10 +40,11 @@ use crate::sync::Arc;
 /// that is kept elsewhere, since another thread may hold those. Any other
 /// suspended future stays, and goes on when it is woken. Once the closing device's tasks have set 512
 /// timers, and gone on doing so for two seconds, later timers stay pending for good: that ends a
-/// waiter which always sets its timer again, and leaks it.
+/// waiter which always sets its timer again, and leaks it. A group with such a timer never drains.
 ///
 /// Values and `DeviceRef`s may outlive their device. Work for a closed device runs on the thread
-/// that gives it, so completing a value there runs its waiters.
+/// that gives it, so completing a value there runs its waiters. A waker, or another device's timer,
+/// passes that work to a background thread.
 ///
 /// # After `fork`
 ///

@@ -113,7 +113,7 @@ impl DeviceRef {
     /// Queues a task behind the work that has come from outside the device.
     #[inline]
     pub(crate) fn submit_shared(self, task: Runnable) {
-        self.submit_or(task, closed::run);
+        self.submit_or(task, pool::run_for_closed);
     }
 
     /// As `submit_shared`, giving the task to `if_closed` if no scheduler will take it.

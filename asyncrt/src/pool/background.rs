@@ -1,11 +1,12 @@
-//! The threads that the whole process shares, for work of closed devices that must not run in a waker.
+//! The threads that the whole process shares, for work of closed devices that must not run in a waker
+//! or on a timer thread.
 
-use super::closed;
 use super::ledger::{Activity, Ledger};
 use super::offload::Offload;
 use super::scheduler::{Accounts, PanicHandler};
 use super::threads::ThreadConfig;
 use super::wait::DeviceId;
+use super::{closed, context, fairness};
 use crate::sync::{Arc, global};
 use crate::task::Runnable;
 
@@ -33,6 +34,15 @@ global! {
         };
         Offload::with_accounts(DeviceId::NONE, Arc::new(NoLedger), config, 512)
     };
+}
+
+/// Runs a closed device's task on the caller's thread, unless that fires another device's timers, which
+/// would stop meanwhile. The device's own timer thread has none left, and its shutdown waits for it.
+pub(crate) fn run_for_closed(device: DeviceId, task: Runnable) {
+    if fairness::is_timer_thread() && context::running() != Some(device) {
+        return run_in_background(device, task);
+    }
+    closed::run(device, task);
 }
 
 /// Runs a closed device's task on a thread that the whole process shares; or on the caller's, if no

@@ -59,7 +59,7 @@ mod seeded;
 mod unstarted;
 mod work_stealing;
 
-pub(crate) use background::run_in_background;
+pub(crate) use background::{run_for_closed, run_in_background};
 pub(crate) use block::{block, block_for_thread, check_stack};
 pub(crate) use callback::Callback;
 pub(crate) use host::Host;

@@ -254,3 +254,23 @@ fn separate_calls_on_a_closed_device_each_have_their_timer_cancelled() {
         }
     });
 }
+
+#[test]
+fn a_closed_device_s_work_does_not_stop_the_timers_of_another() {
+    watchdog(|| {
+        let (closed, open) = (closed_device(), pool(2));
+        let handle = open.handle();
+        // Long enough that the work is waiting by the time it fires.
+        let input = || handle.timer(Duration::from_millis(100)).value();
+        let sleep = move || handle.wait(&handle.timer(SOON).value()).is_ok();
+
+        let spawned = closed.spawn_after(input(), move |_| sleep());
+        assert!(*closed.wait(&spawned).unwrap());
+
+        let first = input();
+        let future = closed.spawn_future(async move { first.await.map(|_| sleep()) });
+        assert!(*closed.wait(&future).unwrap());
+
+        assert!(closed.scope(|s| *s.wait(s.compute_after(input(), |_| sleep())).unwrap()));
+    });
+}

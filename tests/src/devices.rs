@@ -1,7 +1,9 @@
 //! Running one test on several kinds of device.
 
 use crate::{alone, watchdog};
-use asyncrt::{CpuDevice, DeviceRef, ErrorKind, Result, Task, WorkQueue, live_values};
+use asyncrt::{
+    CpuDevice, DeviceBuilder, DeviceRef, ErrorKind, Result, Task, WorkQueue, live_values,
+};
 
 /// A device with `threads` workers.
 pub fn pool(threads: usize) -> CpuDevice {
@@ -25,6 +27,16 @@ pub fn seeded(seed: u64) -> CpuDevice {
         .seeded(seed)
         .build()
         .expect("the device opens")
+}
+
+/// Builders for a pool of two, a single-threaded device and a seeded one.
+pub fn builders() -> [DeviceBuilder; 3] {
+    let builder = CpuDevice::builder;
+    [
+        builder().threads(2),
+        builder().single_threaded(),
+        builder().seeded(1),
+    ]
 }
 
 /// A device whose tasks run on a rayon pool of `threads` threads.

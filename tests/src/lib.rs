@@ -15,8 +15,8 @@ mod watchdog;
 pub use child::{alone, alone_output, this_binary};
 pub use counting::{Allocations, CountingAllocator};
 pub use devices::{
-    error_kind, hosted_on_rayon, in_task, leak_checked, on_each_device, on_each_pool, pool, seeded,
-    single_threaded,
+    builders, error_kind, hosted_on_rayon, in_task, leak_checked, on_each_device, on_each_pool,
+    pool, seeded, single_threaded,
 };
 pub use drops::{DropToken, Drops, OnDrop};
 pub use gate::{Counter, Gate, Log};

@@ -1,7 +1,9 @@
 //! The global and the ambient device, and where stray panics go.
 
 use asyncrt::{AsyncValueRef, CpuDevice, DeviceError, DeviceRef, ErrorKind};
-use asyncrt_tests::{Gate, Log, alone, alone_output, in_task, panic_message, pool, watchdog};
+use asyncrt_tests::{
+    Gate, Log, alone, alone_output, builders, in_task, panic_message, pool, watchdog,
+};
 use std::panic::resume_unwind;
 use std::time::Duration;
 
@@ -226,12 +228,7 @@ fn a_strangers_panic_fails_no_wait_on_the_global_device() {
 #[test]
 fn a_handler_gets_every_stray_panic_even_if_it_panics_itself() {
     watchdog(|| {
-        let builder = CpuDevice::builder;
-        for builder in [
-            builder().threads(2),
-            builder().single_threaded(),
-            builder().seeded(1),
-        ] {
+        for builder in builders() {
             let (seen, log) = {
                 let log = Log::new();
                 (log.clone(), log)

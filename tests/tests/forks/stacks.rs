@@ -1,7 +1,7 @@
 //! The stack that a forked part gets.
 
 use asyncrt::{CpuDevice, DeviceRef};
-use asyncrt_tests::{Counter, Gate, SMALL_STACK, on_small_stack, watchdog};
+use asyncrt_tests::{Counter, Gate, SMALL_STACK, builders, on_small_stack, watchdog};
 
 use crate::{hosted, occupy};
 
@@ -86,13 +86,7 @@ fn scopes_loops_and_joins_recurse_deeply_on_every_kind_of_device() {
         }
     }
     on_small_stack(|| {
-        let builder = CpuDevice::builder;
-        let kinds = [
-            builder().threads(2),
-            builder().single_threaded(),
-            builder().seeded(1),
-        ];
-        let devices = kinds.map(|kind| kind.stack_size(SMALL_STACK).build().unwrap());
+        let devices = builders().map(|kind| kind.stack_size(SMALL_STACK).build().unwrap());
         let closed = two_workers().handle();
         for device in devices.iter().map(CpuDevice::handle).chain([closed]) {
             for recursion in [in_tasks, in_bodies, in_loops, in_joins] {

@@ -1,8 +1,8 @@
 use crate::{SOON, closed_device, occupy, this_thread};
 use asyncrt::{AsyncValueRef, CpuDevice, DeviceRef, ErrorKind};
 use asyncrt_tests::{
-    Counter, Drops, Gate, Log, OnDrop, error_kind, eventually, in_task, on_each_device, pool,
-    watchdog,
+    Counter, Drops, Gate, Log, OnDrop, builders, error_kind, eventually, in_task, on_each_device,
+    pool, watchdog,
 };
 use std::thread;
 
@@ -144,13 +144,7 @@ fn a_blocking_task_counts_as_running_and_its_unwanted_result_may_panic() {
 #[test]
 fn jobs_that_wait_for_queued_jobs_finish_at_the_limit_on_threads() {
     watchdog(|| {
-        let builder = CpuDevice::builder;
-        let kinds = [
-            builder().threads(2),
-            builder().single_threaded(),
-            builder().seeded(1),
-        ];
-        for kind in kinds {
+        for kind in builders() {
             let owner = kind.max_blocking_threads(1).build().unwrap();
             let device = owner.handle();
             let parent = device.try_spawn_blocking(move || {
